@@ -1,0 +1,105 @@
+# The paper's experiment. README.md in this folder lists every key.
+
+scenarios: [light, texture, object, all]
+strategies: [naive, sup, static, unsup, multienv]
+# A count. Seeds move one scenario's A by several hundred, so compare on three at the least.
+seeds: 10
+first_seed: 0
+
+results_dir: results
+maps_dir: maps
+# auto (CUDA if there is one, else CPU), cpu, cuda or cuda:N
+device: auto
+# Marks every table and figure, and keeps such runs from replacing full ones.
+reduced: false
+
+# A run's settings are laid over each other in this order: training, the scenario's training,
+# strategy_settings, the scenario's entry for the strategy, override.
+training:
+  instances: 20
+  # Table 5's "episode size": the steps that each instance takes per update.
+  rollout_steps: 20
+  # Table 5's "train episodes": updates per map, and in all for multienv.
+  updates: 300
+  learning_rate: 2e-4
+  discount: 0.99
+  reward_scale: 0.01
+  # The share of steps at which all instances act at random.
+  exploration: 0.1
+  # The weight, in the loss, of the sum of the parameter tensors' L2 norms.
+  norm_penalty: 1e-5
+  # selu is what produced the paper's tables; its text says relu.
+  activation: selu
+  # 160x120 is quicker, but it is not the paper's experiment.
+  resolution: 320x240
+  # auto (bf16 where the processor has it), bf16 or fp32
+  precision: auto
+
+evaluation:
+  episodes: 100
+  # Forward-only steps, on the map just trained, that re-estimate batch norm's statistics.
+  refresh_steps: 60
+
+strategy_settings:
+  sup:
+    strength: 5e6
+    # rollout_gradient is what Table 5's strengths are scaled to; per_sample is the Fisher diagonal.
+    importance: rollout_gradient
+    fisher_samples: 60
+    fisher_clip: 10e-7
+    # all follows the paper; first is what the authors' code applies.
+    terms: all
+  static:
+    strength: 5e6
+    importance: rollout_gradient
+    fisher_samples: 60
+    fisher_clip: 10e-7
+    fisher_every: 100
+    terms: all
+  unsup:
+    # The paper's alpha and eta.
+    strength: 5e6
+    threshold: -50
+    short_window: 6
+    long_window: 50
+    importance: rollout_gradient
+    fisher_samples: 60
+    fisher_clip: 10e-7
+    fisher_every: 100
+    terms: all
+  multienv:
+    updates: 600
+
+# Table 5, its numbers read literally: 10e7 is 1e8.
+scenario_settings:
+  light:
+    training: {updates: 300, rollout_steps: 20, learning_rate: 9e-5}
+    naive: {learning_rate: 6e-5}
+    sup: {strength: 10e7, fisher_samples: 100}
+    static: {strength: 10e5, fisher_samples: 100, fisher_every: 100}
+    unsup: {strength: 10e7, threshold: -80, fisher_samples: 100, fisher_every: 100}
+    multienv: {learning_rate: 6e-5, updates: 600}
+  texture:
+    training: {updates: 300, rollout_steps: 20, learning_rate: 2e-4}
+    naive: {learning_rate: 9e-5}
+    sup: {strength: 5e6}
+    static: {strength: 5e6, fisher_every: 100}
+    unsup: {strength: 5e6, threshold: -50, fisher_every: 100}
+    multienv: {learning_rate: 9e-5, updates: 600}
+  object:
+    training: {updates: 500, rollout_steps: 20, learning_rate: 2e-4}
+    naive: {learning_rate: 9e-5}
+    sup: {strength: 3e6}
+    static: {strength: 3e6, fisher_every: 100}
+    unsup: {strength: 3e6, threshold: -60, fisher_every: 100}
+    multienv: {updates: 2600}
+  all:
+    training: {updates: 500, rollout_steps: 40, learning_rate: 2e-4}
+    naive: {learning_rate: 9e-5}
+    sup: {strength: 7e6}
+    static: {strength: 3e6, fisher_every: 166}
+    unsup: {strength: 1e6, threshold: -100, fisher_every: 166}
+    multienv: {updates: 2600}
+
+# Wins over everything above, in every run that has the key.
+override: {}

@@ -1,0 +1,1 @@
+"""The network, the A2C maths, the training loop and evaluation."""

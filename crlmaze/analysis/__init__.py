@@ -1,0 +1,1 @@
+"""Metrics, tables, figures and the report. Imports neither torch nor vizdoom."""

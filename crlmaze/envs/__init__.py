@@ -1,0 +1,1 @@
+"""One engine instance, a batch of them, and the Gymnasium face."""

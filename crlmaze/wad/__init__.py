@@ -1,0 +1,1 @@
+"""Map description -> geometry, actors, script -> WAD."""
