@@ -69,6 +69,25 @@ strategy_settings:
     terms: all
   multienv:
     updates: 600
+  # Baselines beyond the paper. Add them to `strategies` to run them. None has been tuned.
+  online_ewc:
+    strength: 5e6
+    decay: 0.9
+    importance: rollout_gradient
+    fisher_samples: 60
+    fisher_clip: 10e-7
+  l2:
+    # About sup's mean stiffness: its strength times its mean importance.
+    pull: 0.25
+  mas:
+    pull: 1
+    samples: 20
+  replay:
+    # Both count single instances' rollouts. One of 20 steps takes 1.2 MB.
+    capacity: 200
+    replayed: 10
+    policy_cloning: 1
+    value_cloning: 0.5
 
 # Table 5, its numbers read literally: 10e7 is 1e8.
 scenario_settings:

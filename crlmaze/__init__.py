@@ -2,13 +2,10 @@
 
 import gymnasium
 
-gymnasium.register(
-    "CRLMaze-v0",
-    entry_point="crlmaze.envs.gym:MazeEnv",
-    vector_entry_point="crlmaze.envs.gym:MazeVectorEnv",
-)
-gymnasium.register(
-    "CRLMazeStream-v0",
-    entry_point="crlmaze.envs.gym:MazeStream",
-    vector_entry_point="crlmaze.envs.gym:MazeVectorStream",
-)
+for _name, _defaults in (("CRLMaze-v0", {}), ("CRLMazeStream-v0", {"steps_per_map": 120_000})):
+    gymnasium.register(
+        _name,
+        entry_point="crlmaze.envs.gym:MazeEnv",
+        vector_entry_point="crlmaze.envs.gym:MazeVectorEnv",
+        kwargs=_defaults,
+    )

@@ -1,11 +1,12 @@
 """Atomic writes, checksums and the location of the files that ship with the package."""
 
+import fcntl
 import hashlib
 import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,6 +35,23 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
 def write_atomic(path: Path, content: str | bytes) -> None:
     with atomic(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Wait until no other process works in `folder`, and clear what a killed one half wrote."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # Some cluster file systems have no locks.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        for pattern in ("", "weights/"):
+            for partial in folder.glob(f"{pattern}.*.????????{PARTIAL_SUFFIX}"):
+                partial.unlink()
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def checksum(path: Path) -> str:

@@ -63,9 +63,14 @@ def _number(value: Any) -> Any:
     return value
 
 
-def plain_name(value: Any) -> str:
-    """`Light` -> `light`, `CRL-Sup` -> `sup`. Names become folders, so they stay plain."""
-    name = str(value).strip().lower().removeprefix("crl-")
+def plain_name(value: object) -> str:
+    """`Light` -> `light`, `CRL-Sup` -> `sup`."""
+    return str(value).strip().lower().removeprefix("crl-")
+
+
+def checked_name(value: object) -> str:
+    """Names become folders and wildcards, so they are kept to safe characters."""
+    name = plain_name(value)
     if value is None or not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", name):
         raise ValueError(f"{value!r} is not a name; use up to 64 letters, digits, '_', '.' and '-'")
     return name
@@ -76,7 +81,8 @@ Integer = Annotated[int, BeforeValidator(_number)]
 Count = Annotated[Integer, Field(ge=1)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
-Name = Annotated[str, BeforeValidator(plain_name)]
+Name = Annotated[str, BeforeValidator(checked_name)]
+lower_case = BeforeValidator(lambda value: str(value).strip().lower())
 
 
 class _Loader(yaml.CSafeLoader):

@@ -19,7 +19,9 @@ FORMAT_VERSION = 1
 LOG = "log.csv"
 MATRIX = "matrix.csv"
 EPISODES = "episodes.csv"
-LOG_COLUMNS = ("update", "map", "reward", "episode_return", "loss", "penalty", "event")
+CHECKPOINT = "checkpoint.pt"
+PROGRESS = "progress.json"
+PARTIAL_EVALUATION = "evaluation-so-far.json"
 
 # Episode returns by (trained_through, tested_on), maps counted from 1.
 Returns = Mapping[tuple[int, int], Sequence[float]]
@@ -101,6 +103,7 @@ class RunRecord(Record):
     trained_maps: int
     training: dict[str, Any]
     options: dict[str, Any]
+    map_digests: list[str]
     iwad_sha256: str
     wad_sha256: str
 

@@ -1,0 +1,52 @@
+"""Choosing the device and the precision."""
+
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from llvmlite.binding import get_host_cpu_features
+
+from crlmaze.envs.cores import keep_freed_memory
+from crlmaze.errors import InputError
+
+DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+    threads: int
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return DTYPES[self.precision]
+
+    @property
+    def description(self) -> str:
+        if self.device.type == "cuda":
+            return f"cuda: {torch.cuda.get_device_name(self.device)}"
+        info = Path("/proc/cpuinfo")
+        lines = info.read_text().splitlines() if info.exists() else []
+        names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+        return f"cpu: {names[0] if names else platform.machine()}"
+
+
+def choose_hardware(device: str = "auto", precision: str = "auto", threads: int = 1) -> Hardware:
+    """Also tunes the process: call it only where CRLMaze is the program."""
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    chosen = torch.device(device)
+    if chosen.type == "cuda":
+        if (chosen.index or 0) >= (found := torch.cuda.device_count()):
+            raise InputError(f"device: {device} was asked for, but torch finds {found} CUDA devices")
+        has_bf16 = torch.cuda.get_device_capability(chosen) >= (8, 0)
+    else:
+        has_bf16 = get_host_cpu_features().get("avx512bf16", False)
+    if precision == "auto":
+        precision = "bf16" if has_bf16 else "fp32"
+    # Work is split by `Workers`. torch's own threads would make sums depend on their number.
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    return Hardware(chosen, precision, threads)

@@ -1,0 +1,100 @@
+"""The one training loop, which serves every strategy."""
+
+import time
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from crlmaze.agent.hardware import Hardware
+from crlmaze.agent.learner import Learner
+from crlmaze.envs.batch import Batch, Purpose
+from crlmaze.envs.games import Games
+from crlmaze.envs.schedule import stages
+from crlmaze.settings import Job, LearnerSettings
+from crlmaze.strategies.base import Joint, Supervised
+from crlmaze.strategies.registry import strategy_class
+
+
+class Update(NamedTuple):
+    """A line of the log."""
+
+    update: int
+    # None when all maps are played at once.
+    map: int | None
+    reward: float
+    episode_return: float | None
+    loss: float
+    penalty: float
+    event: str
+
+
+class Trainer:
+    def __init__(self, job: Job, seed: int, batch: Batch, hardware: Hardware) -> None:
+        kind = strategy_class(job.kind)
+        self.joint = issubclass(kind, Joint)
+        self.stages = stages(batch.scenario.trained_maps, self.joint)
+        self.stage_updates = job.training.updates
+        self.total_updates = self.stage_updates * len(self.stages)
+        self.estimate_seconds = 0.0
+        self._batch, self._seed = batch, seed
+        # A copy without `updates`, from which a strategy could work out the schedule.
+        settings = LearnerSettings(**job.training.model_dump(include=set(LearnerSettings.model_fields)))
+        self.learner = Learner(settings, seed, hardware, self._fresh_games)
+        self.strategy = kind(self.learner, kind.Settings.model_validate(job.options))
+        self._enter_stage(0)
+
+    def run(self) -> Iterator[Update]:
+        """Train from where the learner stands. Between updates, `state` is all there is to save."""
+        learner, strategy = self.learner, self.strategy
+        while learner.updates < self.total_updates:
+            stage, position = divmod(learner.updates, self.stage_updates)
+            if position == 0:
+                self._enter_stage(stage)
+                self._games.start()
+
+            rollout = learner.play(self._games)
+            loss, penalty = learner.update(rollout, strategy.extra_loss(rollout))
+            strategy.after_update(rollout)
+            map_changes = position + 1 == self.stage_updates and stage + 1 < len(self.stages)
+            if map_changes and isinstance(strategy, Supervised):
+                strategy.before_map_change()
+
+            returns, events = self._games.take_returns(), " ".join(learner.events)
+            learner.events.clear()
+            yield Update(
+                update=learner.updates,
+                map=None if self.joint else stage + 1,
+                reward=round(rollout.mean_reward, 2),
+                episode_return=round(fmean(returns), 1) if returns else None,
+                loss=float(f"{loss:.3g}"),
+                penalty=float(f"{penalty:.3g}"),
+                event=events,
+            )
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "learner": self.learner.state(),
+            "strategy": self.strategy.state,
+            "stage": self._stage,
+            "games": self._games.state(),
+            "estimate_seconds": self.estimate_seconds,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.learner.restore(state["learner"])
+        self.strategy.state = state["strategy"]
+        self.estimate_seconds = state["estimate_seconds"]
+        self._enter_stage(state["stage"])
+        self._games.restore(state["games"])
+
+    def _enter_stage(self, stage: int) -> None:
+        self._stage = stage
+        self._games = Games(self._batch, self.stages[stage], self._seed, Purpose.TRAINING, stage)
+
+    def _fresh_games(self, batches: int) -> Iterator[Games]:
+        started, maps = time.perf_counter(), self.stages[self._stage]
+        with self._games.paused():
+            for index in range(batches):
+                stream = (Purpose.IMPORTANCE, self.learner.updates, index)
+                yield Games(self._batch, maps, self._seed, *stream).start()
+        self.estimate_seconds += time.perf_counter() - started

@@ -1,0 +1,1 @@
+"""`crlmaze bench`: how fast each interface runs on this machine."""

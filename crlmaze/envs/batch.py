@@ -1,0 +1,123 @@
+"""Engines that play side by side. Episodes are of one length, so they all end together."""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from enum import IntEnum
+from typing import Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crlmaze.envs.cores import Workers, held_core
+from crlmaze.envs.engine import BUTTONS, Engine, Episode
+from crlmaze.envs.frames import FRAME_SHAPE, Pixels, reduce_screen
+from crlmaze.envs.scratch import Scratch
+from crlmaze.envs.watchdog import watch
+from crlmaze.errors import InputError
+from crlmaze.wad.build import Game
+
+ACTIONS = frozenset(range(len(BUTTONS)))
+
+Result = TypeVar("Result")
+
+
+class Purpose(IntEnum):
+    """Keeps a run's random streams apart."""
+
+    TEST = 0
+    TRAINING = 1
+    EXPLORATION = 2
+    IMPORTANCE = 3
+    REFRESH = 4
+    STRATEGY = 5
+
+
+def episode_seeds(count: int, seed: int, purpose: Purpose, *position: int) -> list[int]:
+    """Test episodes have even seeds and all others odd ones, so training never meets them."""
+    words = np.random.SeedSequence(seed, spawn_key=(purpose, *position)).generate_state(count)
+    return [word & ~1 if purpose is Purpose.TEST else word | 1 for word in words.tolist()]
+
+
+class Batch:
+    def __init__(self, game: Game, size: int, resolution: str = "320x240", threads: int = 1):
+        self.scenario = game.scenario
+        self.size = size
+        self.workers = Workers(threads)
+        self.frames: Pixels = np.zeros((0, *FRAME_SHAPE), np.uint8)
+        scratch, stop = Scratch(game), threading.Event()
+        self.engines = [
+            Engine(scratch, self.scenario.tics_per_action, resolution) for _ in range(size)
+        ]
+        threading.Thread(target=watch, args=(self.engines, stop), daemon=True).start()
+        self.close = weakref.finalize(self, _close, self.engines, scratch, stop)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def playing(self) -> list[Engine]:
+        return self.engines[: len(self.frames)]
+
+    @property
+    def episodes(self) -> list[Episode]:
+        return [engine.episode for engine in self.playing]
+
+    @property
+    def finished(self) -> bool:
+        return len(self.engines[0].episode.actions) >= self.scenario.episode_steps
+
+    @property
+    def returns(self) -> list[float]:
+        return [engine.total_reward for engine in self.playing]
+
+    def play(self, episodes: Sequence[Episode]) -> None:
+        """Start or resume one episode per engine. Engines left over stay idle."""
+        self.frames = np.zeros((len(episodes), *FRAME_SHAPE), np.uint8)
+        self._advance(lambda index: self.engines[index].play(episodes[index]))
+
+    def start(self, map: int, seeds: Iterable[int]) -> None:
+        self.play([Episode(map, seed) for seed in seeds])
+
+    def step(self, actions: Sequence[int]) -> NDArray[np.float32]:
+        """Act, and return the rewards. After the last step the frames stay as they were."""
+        chosen = np.asarray(actions).ravel().tolist()
+        if len(chosen) != len(self.frames) or not ACTIONS.issuperset(chosen):
+            raise InputError(
+                f"expected {len(self.frames)} of the actions 0 (left), 1 (right) and 2 (forward), "
+                f"got {actions!r:.80}"
+            )
+        rewards = self._advance(lambda index: self.engines[index].step(int(chosen[index])))
+        return np.array(rewards, np.float32)
+
+    def _advance(self, call: Callable[[int], Result]) -> list[Result]:
+        # A new array, because callers keep the frames that they were given.
+        frames = np.empty_like(self.frames)
+
+        def advance(indices: NDArray[np.int_]) -> list[Result]:
+            results = []
+            with held_core() as core:
+                for index in indices.tolist():
+                    engine = self.engines[index]
+                    engine.move_to(core)
+                    results.append(call(index))
+                    if (screen := engine.screen()) is None:
+                        frames[index] = self.frames[index]
+                    else:
+                        reduce_screen(screen, frames[index])
+            return results
+
+        shares = np.array_split(np.arange(len(frames)), self.workers.threads)
+        results = [result for share in self.workers.map(advance, shares) for result in share]
+        self.frames = frames
+        return results
+
+
+def _close(engines: list[Engine], scratch: Scratch, stop: threading.Event) -> None:
+    stop.set()
+    for engine in engines:
+        engine.close()
+    scratch.close()

@@ -1,0 +1,5 @@
+from crlmaze.strategies.base import Joint
+
+
+class Multienv(Joint):
+    """The upper bound: train on all maps at once."""

@@ -1,0 +1,5 @@
+from crlmaze.strategies.base import Strategy
+
+
+class Naive(Strategy):
+    """CRL-Naive: keep training, whatever happens."""

@@ -1,0 +1,206 @@
+"""Scenario descriptions: the YAML in maps/, resolved into one complete `Map` per map."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from crlmaze.errors import InputError
+from crlmaze.files import SHIPPED, digest
+from crlmaze.inputs import (
+    BadKey,
+    Count,
+    Integer,
+    Layer,
+    Model,
+    Name,
+    Number,
+    blame,
+    checked_name,
+    plain_name,
+    read_yaml,
+    unknown,
+    validate,
+)
+from crlmaze.wad.iwad import artwork
+from crlmaze.wad.maze import Maze, MazeRecipe
+
+MAX_MAPS = 500
+MAX_OBJECTS = 20_000
+YAML_SUFFIXES = (".yaml", ".yml")
+
+
+def _surface(name: str) -> str:
+    if name not in artwork().surfaces:
+        near = unknown("texture", name, sorted(artwork().surfaces)).partition("allowed:")[0]
+        raise ValueError(f"{near}allowed: Freedoom 2's, which `crlmaze artwork` lists")
+    return name
+
+
+def _palette_ranges(text: str) -> str:
+    match = re.fullmatch(r"([0-9]+):([0-9]+)=([0-9]+):([0-9]+)", text)
+    if not match or max(map(int, match.groups())) > 255:
+        raise ValueError(f"{text!r} is not of the form 112:127=160:167, with numbers up to 255")
+    return text
+
+
+def _colour(text: Any) -> str:
+    if not re.fullmatch(r"#[0-9A-Fa-f]{6}", str(text)):
+        raise ValueError('must be a colour in quotes, such as "#ff8800"')
+    return text.lower()
+
+
+Upper = Annotated[str, AfterValidator(str.upper)]
+Surface = Annotated[Upper, AfterValidator(_surface)]
+# The engine counts reward in 16.16 fixed point; these keep one step's reward within its range.
+PickupReward = Annotated[Number, Field(ge=-1000, le=1000)]
+TicReward = Annotated[Number, Field(ge=-100, le=100)]
+
+
+class Look(Model):
+    sprite: Upper
+    frames: Annotated[Upper, Field(pattern="^[A-Za-z]{1,64}$")] = "A"
+    tics: Annotated[Count, Field(le=1000)] = 5
+    scale: Annotated[Number, Field(ge=0.01, le=10)] = 1
+    recolour: list[Annotated[str, AfterValidator(_palette_ranges)]] = []
+    colour: Annotated[str | None, BeforeValidator(_colour)] = None
+
+    @model_validator(mode="after")
+    def _in_iwad(self) -> Self:
+        # The engine would draw a missing frame as nothing, with no error.
+        frames = sorted(frame for sprite, frame in artwork().sprite_frames if sprite == self.sprite)
+        if not frames:
+            problem = f"Freedoom 2 has no sprite {self.sprite!r}; `crlmaze artwork` lists them"
+            raise BadKey(("sprite",), problem)
+        for frame in self.frames:
+            if frame not in frames:
+                raise BadKey(("frames",), unknown(f"{self.sprite} frame", frame, frames))
+        return self
+
+
+class ObjectKind(Model):
+    look: Name
+    reward: PickupReward
+    initial: Annotated[Integer, Field(ge=0, le=MAX_OBJECTS)]
+    every: Annotated[Integer, Field(ge=0, le=100_000)]
+
+
+class MapSettings(Model):
+    maze: Any
+    height: Annotated[Integer, Field(ge=64, le=4096)]
+    light: Annotated[Integer, Field(ge=0, le=255)]
+    wall: Surface
+    floor: Surface
+    ceiling: Surface
+    tic_reward: TicReward
+    forward_reward: TicReward
+    objects: Annotated[dict[Name, ObjectKind], Field(max_length=20)]
+    test_only: bool = False
+
+
+class ScenarioFile(Model):
+    episode_tics: Annotated[Count, Field(le=100_000)]
+    tics_per_action: Annotated[Count, Field(le=100)]
+    every_map: dict[str, Any]
+    looks: dict[Name, Look]
+    maps: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=MAX_MAPS)]
+
+
+@dataclass(frozen=True)
+class Map:
+    settings: MapSettings
+    maze: Maze
+    objects: list[tuple[ObjectKind, Look]]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    episode_tics: int
+    tics_per_action: int
+    maps: list[Map]
+
+    @property
+    def trained_maps(self) -> int:
+        return sum(not map.settings.test_only for map in self.maps)
+
+    @property
+    def episode_steps(self) -> int:
+        return -(-self.episode_tics // self.tics_per_action)
+
+
+def _described_in(maps_dir: Path, subfolder: str = "") -> dict[str, Path]:
+    """Descriptions by name. The user's folder wins over the package's."""
+    return {
+        plain_name(path.stem): path
+        for folder in (SHIPPED / "maps", maps_dir)
+        for path in sorted((folder / subfolder).glob("[!.]*"))
+        if path.suffix in YAML_SUFFIXES
+    }
+
+
+def scenario_files(maps_dir: Path) -> dict[str, Path]:
+    return _described_in(maps_dir)
+
+
+def load_scenario(scenario: str | Path, maps_dir: Path = Path("maps")) -> Scenario:
+    """Load a scenario by its name or by the path of its YAML file."""
+    path = Path(scenario)
+    if path.suffix in YAML_SUFFIXES:
+        maps_dir = path.parent
+    elif (name := plain_name(scenario)) in (known := scenario_files(maps_dir)):
+        path = known[name]
+    else:
+        raise InputError(unknown("scenario", str(scenario), known))
+    try:
+        name = checked_name(path.stem)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+    layers = [read_yaml(_described_in(maps_dir, "shared")["defaults"]), read_yaml(path)]
+    file = validate(ScenarioFile, layers)
+    shared = [
+        Layer(layer.source, layer.values.get("every_map", {}), ("every_map",)) for layer in layers
+    ]
+    mazes: dict[str, Maze] = {}
+    maps = [
+        _resolve_map([*shared, Layer(str(path), values, ("maps", index))], file, maps_dir, mazes)
+        for index, values in enumerate(file.maps)
+    ]
+    test_only = [map.settings.test_only for map in maps]
+    if test_only[0] or test_only != sorted(test_only):
+        raise blame(layers, ("maps",), "list the maps to train on first, then any test_only maps")
+    return Scenario(name, file.episode_tics, file.tics_per_action, maps)
+
+
+def _resolve_map(
+    layers: list[Layer], file: ScenarioFile, maps_dir: Path, mazes: dict[str, Maze]
+) -> Map:
+    settings = validate(MapSettings, layers)
+    for name, kind in settings.objects.items():
+        if kind.look not in file.looks:
+            raise blame(layers, ("objects", name, "look"), unknown("look", kind.look, file.looks))
+    kinds = settings.objects.values()
+    total = sum(k.initial + (file.episode_tics // k.every if k.every else 0) for k in kinds)
+    if total > MAX_OBJECTS:
+        problem = f"{total:,} objects in an episode is past the limit of {MAX_OBJECTS:,}"
+        raise blame(layers, ("objects",), problem)
+    key = digest(repr(settings.maze))
+    if key not in mazes:
+        mazes[key] = _resolve_maze(settings.maze, layers, maps_dir)
+    return Map(settings, mazes[key], [(kind, file.looks[kind.look]) for kind in kinds])
+
+
+def _resolve_maze(value: Any, layers: list[Layer], maps_dir: Path) -> Maze:
+    if isinstance(value, dict):
+        origin = next(layer for layer in reversed(layers) if "maze" in layer.values)
+        layer = Layer(origin.source, value, (*origin.under, "maze"))
+    elif (name := plain_name(value)) in (known := _described_in(maps_dir, "mazes")):
+        layer = read_yaml(known[name])
+    else:
+        raise blame(layers, ("maze",), unknown("maze", value, known) + ", or {size: N, seed: N}")
+    if layer.values.keys() & MazeRecipe.model_fields.keys():
+        return validate(MazeRecipe, [layer]).generate()
+    return validate(Maze, [layer])
