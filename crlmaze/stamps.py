@@ -13,7 +13,7 @@ from crlmaze.strategies.base import Strategy
 from crlmaze.strategies.registry import strategy_class
 from crlmaze.wad.build import Game
 
-PLAYING = ("envs/engine", "envs/batch", "envs/frames", "envs/games", "agent/network", "agent/encoder", "agent/selu")
+PLAYING = ("envs/engine", "envs/batch", "envs/frames", "envs/games", "agent/network", "agent/encoder", "agent/selu", "agent/layers", "agent/direct", "agent/tiles")
 TRAINING = (
     *PLAYING,
     *("agent/a2c", "agent/importance", "agent/learner", "agent/penalty", "agent/training"),

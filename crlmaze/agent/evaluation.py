@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from crlmaze.agent.encoder import Encoder
 from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.network import Network
-from crlmaze.envs.cores import Workers
 from crlmaze.envs.games import Games
 from crlmaze.envs.frames import Pixels
 
@@ -18,7 +17,7 @@ class GreedyPolicy:
         self.network = Network(activation)
         self.network.load_state_dict(weights)
         self.network.to(hardware.device).eval()
-        self._encoder = Encoder(self.network, hardware.dtype, Workers(hardware.threads))
+        self._encoder = Encoder(self.network, hardware)
 
     @torch.no_grad()
     def __call__(self, frames: Pixels) -> list[int]:

@@ -18,6 +18,7 @@ class Hardware:
     device: torch.device
     precision: str
     threads: int
+    direct_kernels: bool = False
 
     @property
     def dtype(self) -> torch.dtype:
@@ -37,16 +38,18 @@ def choose_hardware(device: str = "auto", precision: str = "auto", threads: int 
     """Also tunes the process: call it only where CRLMaze is the program."""
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
-    chosen = torch.device(device)
+    chosen, features = torch.device(device), get_host_cpu_features()
     if chosen.type == "cuda":
         if (chosen.index or 0) >= (found := torch.cuda.device_count()):
             raise InputError(f"device: {device} was asked for, but torch finds {found} CUDA devices")
         has_bf16 = torch.cuda.get_device_capability(chosen) >= (8, 0)
     else:
-        has_bf16 = get_host_cpu_features().get("avx512bf16", False)
+        has_bf16 = features.get("avx512bf16", False)
     if precision == "auto":
         precision = "bf16" if has_bf16 else "fp32"
     # Work is split by `Workers`. torch's own threads would make sums depend on their number.
     torch.set_num_threads(1)
     keep_freed_memory()
-    return Hardware(chosen, precision, threads)
+    # Where there is a matrix unit, torch's own kernels use it.
+    direct = chosen.type == "cpu" and precision == "bf16" and has_bf16 and not features.get("amx-bf16")
+    return Hardware(chosen, precision, threads, direct)

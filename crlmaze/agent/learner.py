@@ -16,7 +16,6 @@ from crlmaze.agent.importance import Objective, add_gradient_powers, fisher_term
 from crlmaze.agent.network import ACTIONS, seeded_network
 from crlmaze.agent.penalty import Penalty
 from crlmaze.envs.batch import Purpose
-from crlmaze.envs.cores import Workers
 from crlmaze.envs.games import Games
 from crlmaze.errors import DivergedError
 from crlmaze.settings import LearnerSettings
@@ -42,7 +41,7 @@ class Learner:
         self.events: list[str] = []
         self._seed, self._fresh_games = seed, fresh_games
         self._optimiser = torch.optim.Adam([self.weights], settings.learning_rate, fused=True)
-        self._encoder = Encoder(self.network, hardware.dtype, Workers(hardware.threads))
+        self._encoder = Encoder(self.network, hardware)
         self._tape = Tape()
         self._reseed()
 

@@ -12,8 +12,13 @@ from torch import Tensor
 ALPHA, SCALE = 1.6732632423543772, 1.0507009873554805
 
 f32, u32 = np.float32, np.uint32
-# Contraction alone: free reordering would undo the rounding in _expm1.
-kernel = numba.njit(nogil=True, cache=True, fastmath={"contract"})
+
+
+def kernel(signature: str) -> Any:
+    """Compile for both ways of storing a number, which `signature` writes as {0}."""
+    signatures = dict.fromkeys(signature.format(f"{kind}[::1]") for kind in ("uint16", "float32"))
+    # Contraction alone: free reordering would undo the rounding in _expm1.
+    return numba.njit(list(signatures), nogil=True, cache=True, fastmath={"contract"})
 
 
 def _bit_cast(source: Any, target: Any) -> Any:
@@ -49,7 +54,7 @@ def _narrow_for(value: Any, array: Any) -> Any:
     return lambda value, array: np.uint16(u32(_to_bits(value) + u32(0x8000)) >> u32(16))
 
 
-@kernel
+@kernel("float32(float32)")
 def _expm1(x: f32) -> f32:
     """exp(x) - 1 for x in [-20, 0], as 2^n exp(r) - 1, with no branch to stop vectorisation."""
     shifted = x * f32(1.44269504) + f32(12582912)  # rounds n into the low bits
@@ -59,7 +64,7 @@ def _expm1(x: f32) -> f32:
     return power * (r + r * r * (f32(0.5) + r * series)) + (power - f32(1))
 
 
-@kernel
+@kernel("void({0})")
 def _forward(values: NDArray[Any]) -> None:
     for i in range(len(values)):
         x = _widen(values[i])
@@ -67,7 +72,7 @@ def _forward(values: NDArray[Any]) -> None:
         values[i] = _narrow(below if x <= f32(0) else f32(SCALE) * x, values)
 
 
-@kernel
+@kernel("void({0}, {0})")
 def _backward(gradients: NDArray[Any], outputs: NDArray[Any]) -> None:
     for i in range(len(gradients)):
         y = _widen(outputs[i])
@@ -75,8 +80,14 @@ def _backward(gradients: NDArray[Any], outputs: NDArray[Any]) -> None:
         gradients[i] = _narrow(_widen(gradients[i]) * slope, gradients)
 
 
+@kernel("void(uint8[::1], {0})")
+def scale_pixels(pixels: NDArray[np.uint8], scaled: NDArray[Any]) -> None:
+    for i in range(len(pixels)):
+        scaled[i] = _narrow((f32(pixels[i]) - f32(127.5)) * f32(1 / 127.5), scaled)
+
+
 def _memory(maps: Tensor) -> NDArray[Any]:
-    flat = maps.permute(0, 2, 3, 1).view(-1)
+    flat = (maps.permute(0, 2, 3, 1) if maps.dim() == 4 else maps).view(-1)
     return (flat.view(torch.uint16) if maps.dtype == torch.bfloat16 else flat).numpy()
 
 
