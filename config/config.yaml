@@ -41,6 +41,7 @@ evaluation:
   refresh_steps: 60
 
 strategy_settings:
+  naive: {}
   sup:
     strength: 5e6
     # rollout_gradient is what Table 5's strengths are scaled to; per_sample is the Fisher diagonal.

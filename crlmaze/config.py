@@ -29,10 +29,7 @@ def _with_plain_names(values: Any, depth: int) -> Any:
         return {}
     if not depth or not isinstance(values, Mapping):
         return values
-    return {
-        plain_name(name): _with_plain_names(inner, depth - 1)
-        for name, inner in values.items()
-    }
+    return {plain_name(name): _with_plain_names(inner, depth - 1) for name, inner in values.items()}
 
 
 def _normalised(layer: Layer) -> Layer:
@@ -48,8 +45,8 @@ def _normalised(layer: Layer) -> Layer:
 class Experiment:
     """A configuration, checked whole when it is made."""
 
-    def __init__(self, layers: Sequence[Layer] = ()) -> None:
-        self._layers = [_normalised(layer) for layer in (*base_layers(), *layers)]
+    def __init__(self, layers: Sequence[Layer] = (), base: bool = True) -> None:
+        self._layers = [_normalised(layer) for layer in (*(base_layers() if base else ()), *layers)]
         self.config = config = validate(Config, self._layers)
         runs = len(config.scenarios) * len(config.strategies) * config.seeds
         if runs > MAX_RUNS:
@@ -66,7 +63,7 @@ class Experiment:
 
     @cached_property
     def known_strategies(self) -> list[str]:
-        return list(dict.fromkeys([*BUILT_IN, *self.config.strategy_settings]))
+        return list(self.config.strategy_settings)
 
     def job(self, scenario: str, strategy: str) -> Job:
         scenario = _one_of("scenario", scenario, self.known_scenarios)
@@ -89,13 +86,28 @@ class Experiment:
         own = Layer(self._layers[-1].source, {}, ("strategy_settings", strategy))
         return Job(
             scenario=scenario,
-            maps_dir=self.config.maps_dir,
             strategy=strategy,
             kind=kind,
             reduced=self.config.reduced,
             training=validate(Training, fields_of(Training)),
-            options=validate(options_model, [*fields_of(options_model), own]).model_dump(mode="json"),
+            options=validate(options_model, [*fields_of(options_model), own]).model_dump(
+                mode="json"
+            ),
         )
+
+    def slice(self, job: Job, device: str) -> dict[str, Any]:
+        """A complete configuration that holds this job and no other."""
+        return self.config.model_dump(mode="json") | {
+            "scenarios": [job.scenario],
+            "strategies": [job.strategy],
+            "seeds": 1,
+            "first_seed": 0,
+            "device": device,
+            "training": job.training.model_dump(),
+            "strategy_settings": {job.strategy: {"class": job.kind, **job.options}},
+            "scenario_settings": {},
+            "override": {},
+        }
 
     def _blocks(self, key: Key) -> list[Layer]:
         blocks = []

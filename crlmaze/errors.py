@@ -13,6 +13,10 @@ class DamagedRunError(CRLMazeError):
     """A stored result is incomplete or differs from its checksum."""
 
 
+class NewerFormatError(DamagedRunError):
+    """A stored result comes from a later release."""
+
+
 class EngineError(CRLMazeError):
     """A ViZDoom process keeps dying or hanging."""
 

@@ -27,7 +27,9 @@ def stage_count(job: Job, scenario: Scenario) -> int:
 
 def training_steps(job: Job, scenario: Scenario) -> int:
     settings = job.training
-    return stage_count(job, scenario) * settings.updates * settings.rollout_steps * settings.instances
+    return (
+        stage_count(job, scenario) * settings.updates * settings.rollout_steps * settings.instances
+    )
 
 
 def evaluation_steps(settings: Evaluation, game: Game, networks: int) -> int:

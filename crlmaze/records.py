@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, Field
 
-from crlmaze.errors import DamagedRunError
+from crlmaze.errors import DamagedRunError, NewerFormatError
 from crlmaze.files import checksum, digest, write_atomic
 
 FORMAT_VERSION = 1
@@ -22,6 +22,7 @@ EPISODES = "episodes.csv"
 CHECKPOINT = "checkpoint.pt"
 PROGRESS = "progress.json"
 PARTIAL_EVALUATION = "evaluation-so-far.json"
+MATRIX_COLUMNS = ["trained_through", "tested_on", "mean_return"]
 
 # Episode returns by (trained_through, tested_on), maps counted from 1.
 Returns = Mapping[tuple[int, int], Sequence[float]]
@@ -69,7 +70,7 @@ class Record(BaseModel):
         try:
             content = json.loads(path.read_bytes())
             if content["format_version"] > FORMAT_VERSION:
-                raise DamagedRunError(f"{path} was written by a newer CRLMaze; upgrade to read it")
+                raise NewerFormatError(f"{path} was written by a newer CRLMaze; upgrade to read it")
             if content.pop("checksum") != digest(content):
                 raise ValueError("wrong checksum")
             record = cls.model_validate(content)
@@ -136,17 +137,19 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[obje
     return checksum(path)
 
 
+def matrix_rows(returns: Returns) -> list[tuple[int, int, float]]:
+    return [(*cell, round(statistics.fmean(returns[cell]), 2)) for cell in sorted(returns)]
+
+
 def write_returns(folder: Path, returns: Returns) -> dict[str, str]:
     """Write every test episode and the matrix of their means; return the files' checksums."""
-    cells = sorted(returns.items())
     episodes = (
         (*cell, episode, round(value, 2))
-        for cell, values in cells
-        for episode, value in enumerate(values, 1)
+        for cell in sorted(returns)
+        for episode, value in enumerate(returns[cell], 1)
     )
-    means = ((*cell, round(statistics.fmean(values), 2)) for cell, values in cells)
-    cell_columns = ("trained_through", "tested_on")
+    columns = [*MATRIX_COLUMNS[:2], "episode", "return"]
     return {
-        EPISODES: write_table(folder / EPISODES, (*cell_columns, "episode", "return"), episodes),
-        MATRIX: write_table(folder / MATRIX, (*cell_columns, "mean_return"), means),
+        EPISODES: write_table(folder / EPISODES, columns, episodes),
+        MATRIX: write_table(folder / MATRIX, MATRIX_COLUMNS, matrix_rows(returns)),
     }

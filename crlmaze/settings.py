@@ -20,6 +20,7 @@ MAX_INSTANCES = 256
 MAX_RUNS = 50_000
 
 Resolution = Annotated[Literal["320x240", "160x120"], lower_case]
+Seed = Annotated[Integer, Field(ge=0, lt=2**31)]
 Device = Annotated[str, lower_case, Field(pattern=r"^(auto|cpu|cuda(:[0-9]+)?)$")]
 
 
@@ -58,7 +59,9 @@ Names = Annotated[
     Field(min_length=1),
     AfterValidator(lambda names: list(dict.fromkeys(names))),
 ]
-Folder = Annotated[Path, BeforeValidator(lambda value: str(value or "")), AfterValidator(Path.expanduser)]
+Folder = Annotated[
+    Path, BeforeValidator(lambda value: str(value or "")), AfterValidator(Path.expanduser)
+]
 Values = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {})]
 
 
@@ -66,7 +69,7 @@ class Config(Model):
     scenarios: Names
     strategies: Names
     seeds: Annotated[Count, Field(le=MAX_RUNS)]
-    first_seed: Annotated[Integer, Field(ge=0, lt=2**31)]
+    first_seed: Seed
     results_dir: Folder
     maps_dir: Folder
     device: Device
@@ -82,7 +85,6 @@ class Job(Model):
     """One scenario and strategy with every setting resolved: all that a run needs but its seed."""
 
     scenario: str
-    maps_dir: Path
     strategy: str
     # A built-in strategy's name, or FILE.py:CLASS.
     kind: str

@@ -6,14 +6,25 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from crlmaze.files import PACKAGE, digest
+from crlmaze.files import PACKAGE, checksum, digest
 from crlmaze.records import Stamp
 from crlmaze.settings import Evaluation, Job
 from crlmaze.strategies.base import Strategy
 from crlmaze.strategies.registry import strategy_class
 from crlmaze.wad.build import Game
 
-PLAYING = ("envs/engine", "envs/batch", "envs/frames", "envs/games", "agent/network", "agent/encoder", "agent/selu", "agent/layers", "agent/direct", "agent/tiles")
+PLAYING = (
+    "envs/engine",
+    "envs/batch",
+    "envs/frames",
+    "envs/games",
+    "agent/network",
+    "agent/encoder",
+    "agent/selu",
+    "agent/layers",
+    "agent/direct",
+    "agent/tiles",
+)
 TRAINING = (
     *PLAYING,
     *("agent/a2c", "agent/importance", "agent/learner", "agent/penalty", "agent/training"),
@@ -67,6 +78,10 @@ def evaluation_stamp(evaluation: Evaluation, game: Game) -> Stamp:
         settings=digest(game.map_digests, _engine(), evaluation.model_dump()),
         code=digest(_modules(EVALUATION)),
     )
+
+
+def analysis_digest() -> str:
+    return digest([checksum(path) for path in sorted((PACKAGE / "analysis").glob("*.py"))])
 
 
 def versions() -> dict[str, str]:

@@ -13,6 +13,7 @@ from crlmaze.files import atomic
 from crlmaze.records import FORMAT_VERSION
 
 CHECKPOINT_SECONDS = 45
+MAX_GPUS = 64
 
 
 def save(path: Path, content: dict[str, Any]) -> None:
@@ -46,15 +47,19 @@ def load_checkpoint(path: Path, key: str, device: torch.device) -> dict[str, Any
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():
                 raise zipfile.BadZipFile
-        content = torch.load(
-            path,
-            map_location=lambda storage, where: storage if where == "cpu" else storage.to(device=device),
-            weights_only=True,
-        )
+        gpus = {f"cuda:{index}": str(device) for index in range(MAX_GPUS)}
+        content = torch.load(path, map_location=gpus, weights_only=True)
         if content["key"] == key:
             return content["state"]
         problem = "was made under other settings"
-    except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, ValueError, KeyError, EOFError):
+    except (
+        zipfile.BadZipFile,
+        pickle.UnpicklingError,
+        RuntimeError,
+        ValueError,
+        KeyError,
+        EOFError,
+    ):
         problem = "is damaged"
     print(f"{path} {problem}; starting afresh.", file=sys.stderr)
     return None

@@ -7,7 +7,6 @@ pairs, so for them two frames are woven together.
 
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from typing import Any
@@ -36,7 +35,9 @@ class Program:
     def __init__(self, shape: Shape, tiles: Iterable[Tile]) -> None:
         self._shape, self._tiles = shape, np.array(list(tiles), np.int64)
 
-    def __call__(self, a: Words, b: Words, c: Words, extra: Words = ONES, up: float = 0, down: float = 0) -> None:
+    def __call__(
+        self, a: Words, b: Words, c: Words, extra: Words = ONES, up: float = 0, down: float = 0
+    ) -> None:
         kernel(self._shape)(self._tiles, a, b, c, extra, up, down)
 
 
@@ -57,7 +58,11 @@ class Convolution:
         self.out_height, self.out_width = ((size - 3) // stride + 1 for size in (height, width))
         self.pitch = self.out_width + 2 * PAD
         self.output_size = self.out_height * self.out_width * MAPS
-        self.forward, self.to_kernel, self.to_bias = self._forward(), self._to_kernel(), self._to_bias()
+        self.forward, self.to_kernel, self.to_bias = (
+            self._forward(),
+            self._to_kernel(),
+            self._to_bias(),
+        )
         if channels == MAPS:
             self.to_input = self._to_input()
 
@@ -65,7 +70,15 @@ class Convolution:
         rows, inner = _tile_rows(self.out_width), -(-3 * self.channels // 2)
         step, line = self.stride * self.channels // 2, self.width * self.channels // 2
         tiles = (
-            Tile(y * self.stride * line + x * step, 0, (y * self.out_width + x) * PIXEL, 0, 3, inner, inner * COLUMNS)
+            Tile(
+                y * self.stride * line + x * step,
+                0,
+                (y * self.out_width + x) * PIXEL,
+                0,
+                3,
+                inner,
+                inner * COLUMNS,
+            )
             for y, x in product(range(self.out_height), _starts(self.out_width, rows))
         )
         return Program(Shape(Finish.ACTIVATE, rows, step, 1, line, PIXEL), tiles)
@@ -76,7 +89,11 @@ class Convolution:
         rows = _tile_rows(-(-self.width // stride))
         for y, phase in product(range(self.height), range(stride)):
             # Taps are packed last first, so that they meet the gradient's pixels in order.
-            down = [ky for ky in (2, 1, 0) if (y - ky) % stride == 0 and 0 <= y - ky < stride * self.out_height]
+            down = [
+                ky
+                for ky in (2, 1, 0)
+                if (y - ky) % stride == 0 and 0 <= y - ky < stride * self.out_height
+            ]
             across = len(range(phase, 3, stride))
             first_tap = 3 * (2 - down[0]) + phase * len(range(0, 3, stride))
             for x in _starts(len(range(phase, self.width, stride)), rows):
@@ -91,7 +108,9 @@ class Convolution:
                     b_outer=3 * stride * PIXEL * COLUMNS,
                 )
                 tiles.append(tile)
-        return Program(Shape(Finish.BACKPROPAGATE, rows, PIXEL, 1, self.pitch * PIXEL, stride * PIXEL), tiles)
+        return Program(
+            Shape(Finish.BACKPROPAGATE, rows, PIXEL, 1, self.pitch * PIXEL, stride * PIXEL), tiles
+        )
 
     def _to_kernel(self) -> Program:
         span, line = 3 * self.channels, self.width * self.channels
@@ -106,9 +125,16 @@ class Convolution:
                 inner=self.out_width,
                 b_outer=self.pitch * COLUMNS,
             )
-            for y, ky, k in product(range(0, self.out_height, BLOCK), range(3), range(0, span, rows))
+            for y, ky, k in product(
+                range(0, self.out_height, BLOCK), range(3), range(0, span, rows)
+            )
         )
-        return Program(Shape(Finish.ACCUMULATE, rows, 1, self.stride * self.channels, self.stride * line, COLUMNS), tiles)
+        return Program(
+            Shape(
+                Finish.ACCUMULATE, rows, 1, self.stride * self.channels, self.stride * line, COLUMNS
+            ),
+            tiles,
+        )
 
     def _to_bias(self) -> Program:
         whole = Tile(0, 0, 0, 0, 1, self.out_height * self.pitch, 0)
@@ -119,7 +145,9 @@ class Convolution:
         return _paired(torch.nn.functional.pad(by_row, (0, 0, 0, by_row.shape[1] % 2)))
 
     def pack_backward(self, kernel: Tensor) -> Words:
-        order = [kx for phase in range(self.stride) for kx in reversed(range(phase, 3, self.stride))]
+        order = [
+            kx for phase in range(self.stride) for kx in reversed(range(phase, 3, self.stride))
+        ]
         return _paired(kernel.permute(2, 3, 0, 1).flip(0)[:, order])
 
 
@@ -188,8 +216,12 @@ class DirectLayers(Layers):
         self._linear_blocks = [_words(block.T.contiguous().view(-1)) for block in blocks]
 
     def convolve(self, frames: Tensor) -> Chunk:
-        outputs = [torch.empty(len(frames), layer.output_size, dtype=self.dtype) for layer in self._layers]
-        steps = list(zip(self._layers, self._forward, map(_words, outputs), self._bias_words, strict=True))
+        outputs = [
+            torch.empty(len(frames), layer.output_size, dtype=self.dtype) for layer in self._layers
+        ]
+        steps = list(
+            zip(self._layers, self._forward, map(_words, outputs), self._bias_words, strict=True)
+        )
         for index, frame in enumerate(frames.flatten(1).numpy()):
             maps = self._space.pixels[0]
             scale_pixels(frame, maps.view(np.uint16))
@@ -213,14 +245,18 @@ class DirectLayers(Layers):
         frames, outputs = chunk.frames.flatten(1).numpy(), [_words(o) for o in chunk.outputs]
         kernels = [torch.zeros(3, 3, layer.channels, MAPS) for layer in layers]
         biases = [torch.zeros(MAPS) for _ in layers]
-        totals = [[_words(total.view(-1)) for total in pair] for pair in zip(kernels, biases, strict=True)]
+        totals = [
+            [_words(total.view(-1)) for total in pair] for pair in zip(kernels, biases, strict=True)
+        ]
         padded = space.gradients[-1].reshape(2, last.out_height, last.pitch, PIXEL)[:, :, PAD:-PAD]
 
         for first in range(0, len(frames), 2):
             pair = (first, min(first + 1, len(frames) - 1))
             for side, index in enumerate(pair):
                 # An odd frame is paired with itself, with no gradient the second time.
-                padded[side] = at_last[index].reshape(padded.shape[1:]) if index == first + side else 0
+                padded[side] = (
+                    at_last[index].reshape(padded.shape[1:]) if index == first + side else 0
+                )
                 scale_pixels(frames[index], space.pixels[side].view(np.uint16))
             for number, layer in reversed(list(enumerate(layers))):
                 inputs = [outputs[number - 1][index] for index in pair] if number else space.pixels
@@ -231,5 +267,11 @@ class DirectLayers(Layers):
                 layer.to_bias(ONES, space.woven_gradients, totals[number][1])
                 for side in range(2 if number else 0):
                     weights, below = self._backward[number - 1], space.gradients[number - 1]
-                    layer.to_input(gradients[side], weights, below[side], inputs[side], *self._coefficients)
-        return [g for kernel, bias in zip(kernels, biases, strict=True) for g in (kernel.permute(3, 2, 0, 1), bias)]
+                    layer.to_input(
+                        gradients[side], weights, below[side], inputs[side], *self._coefficients
+                    )
+        return [
+            g
+            for kernel, bias in zip(kernels, biases, strict=True)
+            for g in (kernel.permute(3, 2, 0, 1), bias)
+        ]

@@ -60,7 +60,9 @@ class Encoder:
         at_linear, at_flat = self._workers.map(lambda pair: torch.mm(*pair), products)
         work = list(zip(chunks, at_flat.split([len(c.frames) for c in chunks]), strict=True))
         by_chunk = self._workers.map(lambda item: layers.deconvolve(*item), work)
-        sums = [torch.stack(each).sum(0, dtype=torch.float32) for each in zip(*by_chunk, strict=True)]
+        sums = [
+            torch.stack(each).sum(0, dtype=torch.float32) for each in zip(*by_chunk, strict=True)
+        ]
         for parameter, gradient in zip(self._parameters, [*sums, at_linear], strict=True):
             assert parameter.grad is not None
             parameter.grad += gradient

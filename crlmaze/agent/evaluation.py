@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from crlmaze.agent.encoder import Encoder
 from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.network import Network
-from crlmaze.envs.games import Games
 from crlmaze.envs.frames import Pixels
+from crlmaze.envs.games import Games
 
 
 class GreedyPolicy:

@@ -41,7 +41,9 @@ def choose_hardware(device: str = "auto", precision: str = "auto", threads: int 
     chosen, features = torch.device(device), get_host_cpu_features()
     if chosen.type == "cuda":
         if (chosen.index or 0) >= (found := torch.cuda.device_count()):
-            raise InputError(f"device: {device} was asked for, but torch finds {found} CUDA devices")
+            raise InputError(
+                f"device: {device} was asked for, but torch finds {found} CUDA devices"
+            )
         has_bf16 = torch.cuda.get_device_capability(chosen) >= (8, 0)
     else:
         has_bf16 = features.get("avx512bf16", False)
@@ -49,7 +51,11 @@ def choose_hardware(device: str = "auto", precision: str = "auto", threads: int 
         precision = "bf16" if has_bf16 else "fp32"
     # Work is split by `Workers`. torch's own threads would make sums depend on their number.
     torch.set_num_threads(1)
+    # fp32 means fp32, on a GPU too.
+    torch.backends.cudnn.allow_tf32 = False
     keep_freed_memory()
     # Where there is a matrix unit, torch's own kernels use it.
-    direct = chosen.type == "cpu" and precision == "bf16" and has_bf16 and not features.get("amx-bf16")
+    direct = (
+        chosen.type == "cpu" and precision == "bf16" and has_bf16 and not features.get("amx-bf16")
+    )
     return Hardware(chosen, precision, threads, direct)

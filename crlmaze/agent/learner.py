@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from crlmaze.agent import a2c
 from crlmaze.agent.a2c import Rollout
@@ -32,15 +33,16 @@ class Learner:
         self.network = seeded_network(settings.activation, seed).to(hardware.device)
         # All parameters are views of one vector, and so are their gradients.
         self.weights = torch.cat([p.detach().flatten() for p in self.network.parameters()])
-        self.weights.grad = self._gradient = torch.zeros_like(self.weights)
+        self._gradient = torch.zeros_like(self.weights)
         weights, gradients = self.network.split(self.weights), self.network.split(self._gradient)
         for name, parameter in self.network.named_parameters():
             parameter.data, parameter.grad = weights[name], gradients[name]
+        self._tensors = [(weights[name], gradients[name]) for name in weights]
         self.penalty = Penalty()
         self.updates = 0
         self.events: list[str] = []
         self._seed, self._fresh_games = seed, fresh_games
-        self._optimiser = torch.optim.Adam([self.weights], settings.learning_rate, fused=True)
+        self._moments = [torch.zeros_like(self.weights) for _ in range(2)]
         self._encoder = Encoder(self.network, hardware)
         self._tape = Tape()
         self._reseed()
@@ -95,7 +97,10 @@ class Learner:
         self._encoder.reload()
         self._tape = Tape()
         steps, count = self.settings.rollout_steps, self.settings.instances
-        frames = torch.empty(steps, *games.frames.shape, dtype=torch.uint8)
+        device = self.weights.device
+        frames = torch.empty(
+            steps, *games.frames.shape, dtype=torch.uint8, pin_memory=device.type == "cuda"
+        )
         actions = np.empty((steps, count), np.int64)
         rewards, ended = np.empty((steps, count), np.float32), np.empty((steps, count), bool)
         logits, values = [], []
@@ -111,8 +116,8 @@ class Learner:
             else:
                 actions[step] = step_logits.detach().cpu().argmax(1).numpy()
             rewards[step], ended[step] = games.step(actions[step].tolist())
-        played = (torch.from_numpy(x).to(self.weights.device) for x in (actions, rewards, ended))
-        return Rollout(frames, next(played), next(played), next(played), *map(torch.stack, (logits, values)))
+        played = (torch.from_numpy(array).to(device) for array in (actions, rewards, ended))
+        return Rollout(frames, *played, *map(torch.stack, (logits, values)))
 
     def update(self, rollout: Rollout, extra_loss: Tensor | None = None) -> tuple[float, float]:
         """Take one step of Adam. Returns the A2C loss, and what the strategy added to it."""
@@ -126,7 +131,7 @@ class Learner:
                 f"the loss is {total + added} at update {self.updates + 1}; "
                 "try a lower learning_rate or strength"
             )
-        self._optimiser.step()
+        self._adam_step()
         self._gradient.zero_()
         self.updates += 1
         self._reseed()
@@ -135,7 +140,7 @@ class Learner:
     def state(self) -> dict[str, Any]:
         return {
             "network": self.network.state_dict(),
-            "optimiser": self._optimiser.state_dict(),
+            "moments": self._moments,
             "penalty": vars(self.penalty),
             "updates": self.updates,
             "generators": [g.bit_generator.state for g in (self._exploration, self.random)],
@@ -143,10 +148,29 @@ class Learner:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])
-        self._optimiser.load_state_dict(state["optimiser"])
+        self._moments = state["moments"]
         self.penalty = Penalty(**state["penalty"])
         self.updates = state["updates"]
         self._exploration.bit_generator.state, self.random.bit_generator.state = state["generators"]
+
+    def _adam_step(self) -> None:
+        # torch.optim.Adam with its defaults. The class would cost 2 s and 100 MB to import.
+        adam(
+            params=[self.weights],
+            grads=[self._gradient],
+            exp_avgs=self._moments[:1],
+            exp_avg_sqs=self._moments[1:],
+            max_exp_avg_sqs=[],
+            state_steps=[self.weights.new_tensor(self.updates)],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self.settings.learning_rate,
+            weight_decay=0,
+            eps=1e-8,
+            maximize=False,
+        )
 
     def _reseed(self) -> None:
         # Anew at each update, so that a seed explores alike under every strategy.
@@ -171,6 +195,7 @@ class Learner:
         loss.backward()
         self._encoder.backward(self._tape)
         self._tape = Tape()
-        vectors = (self.network.split(v).values() for v in (self.weights, self._gradient))
-        pairs = zip(*vectors, strict=True)
-        return torch.stack([a2c.add_norm_gradient(w, g, self.settings.norm_penalty) for w, g in pairs]).sum()
+        coefficient = self.settings.norm_penalty
+        return torch.stack(
+            [a2c.add_norm_gradient(w, g, coefficient) for w, g in self._tensors]
+        ).sum()

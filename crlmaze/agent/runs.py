@@ -17,8 +17,8 @@ from crlmaze.agent.live import LiveLog
 from crlmaze.agent.training import Trainer, Update
 from crlmaze.envs.batch import Batch, Purpose
 from crlmaze.envs.games import Games
-from crlmaze.envs.schedule import stages
 from crlmaze.envs.protocol import play_test_episodes
+from crlmaze.envs.schedule import stages
 from crlmaze.errors import DamagedRunError, InputError
 from crlmaze.files import checksum, digest, exclusive, write_atomic
 from crlmaze.progress import Progress, evaluation_steps, training_steps
@@ -98,7 +98,9 @@ def train(job: Job, game: Game, seed: int, folder: Path, hardware: Hardware) -> 
                         with watch.timing("saving"):
                             name = records.weights_file(trainer.stages[stage - 1][-1])
                             network = trainer.learner.network.state_dict()
-                            checkpoints.save(folder / name, {k: v.cpu().clone() for k, v in network.items()})
+                            checkpoints.save(
+                                folder / name, {k: v.cpu().clone() for k, v in network.items()}
+                            )
                             weights[name] = checksum(folder / name)
                     if time.monotonic() - saved_at > checkpoints.CHECKPOINT_SECONDS:
                         with watch.timing("saving"):
@@ -129,7 +131,10 @@ def train(job: Job, game: Game, seed: int, folder: Path, hardware: Hardware) -> 
             wad_sha256=game.sha256,
             steps=steps,
             seconds=watch.rounded(),
-            files={records.LOG: records.write_table(folder / records.LOG, Update._fields, log), **weights},
+            files={
+                records.LOG: records.write_table(folder / records.LOG, Update._fields, log),
+                **weights,
+            },
         ).write(folder)
         progress.close()
 
@@ -158,8 +163,20 @@ def _clear(folder: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def read_trained(folder: Path, game: Game) -> RunRecord:
+    run = RunRecord.read(folder)
+    if run.map_digests != game.trained_digests:
+        raise InputError(f"{folder} was trained on other maps than {run.scenario} now describes")
+    return run
+
+
 def load_policy(
-    folder: Path, run: RunRecord, maps: list[int], batch: Batch, refresh_steps: int, hardware: Hardware
+    folder: Path,
+    run: RunRecord,
+    maps: list[int],
+    batch: Batch,
+    refresh_steps: int,
+    hardware: Hardware,
 ) -> GreedyPolicy:
     """The policy that is tested after training on `maps`."""
     name = records.weights_file(maps[-1])
@@ -179,9 +196,7 @@ def evaluate(folder: Path, game: Game, settings: Evaluation, hardware: Hardware)
     """Test every saved network on every map."""
     watch, stamp = Stopwatch(), evaluation_stamp(settings, game)
     with exclusive(folder):
-        run = RunRecord.read(folder)
-        if run.map_digests != game.trained_digests:
-            raise InputError(f"{folder} was trained on other maps than {run.scenario} now describes")
+        run = read_trained(folder, game)
         partial = folder / records.PARTIAL_EVALUATION
         key = digest(run.identity, stamp.model_dump(), hardware.description, hardware.precision)
         # By network and map. Maps that a scenario repeats are played once.
@@ -198,8 +213,12 @@ def evaluate(folder: Path, game: Game, settings: Evaluation, hardware: Hardware)
                 policy = None
                 for map, map_digest in enumerate(game.map_digests, 1):
                     if (cell := f"{maps[-1]} {map_digest}") not in played:
-                        policy = policy or load_policy(folder, run, maps, batch, settings.refresh_steps, hardware)
-                        played[cell] = play_test_episodes(batch, policy, map, settings.episodes, run.seed)
+                        policy = policy or load_policy(
+                            folder, run, maps, batch, settings.refresh_steps, hardware
+                        )
+                        played[cell] = play_test_episodes(
+                            batch, policy, map, settings.episodes, run.seed
+                        )
                         watch.lap("playing")
                         content = [played, watch.seconds]
                         write_atomic(partial, json.dumps([digest(key, content), content]))

@@ -55,7 +55,7 @@ def _narrow_for(value: Any, array: Any) -> Any:
 
 
 @kernel("float32(float32)")
-def _expm1(x: f32) -> f32:
+def _expm1(x: np.float32) -> np.float32:
     """exp(x) - 1 for x in [-20, 0], as 2^n exp(r) - 1, with no branch to stop vectorisation."""
     shifted = x * f32(1.44269504) + f32(12582912)  # rounds n into the low bits
     r = x - (shifted - f32(12582912)) * f32(0.69314718)

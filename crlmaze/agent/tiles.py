@@ -19,7 +19,11 @@ from numpy.typing import NDArray
 LANES, COLUMNS = 16, 32
 
 I16, I32, I64, F32 = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
-FLOATS, WORDS, HALVES = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES), ir.VectorType(I16, LANES)
+FLOATS, WORDS, HALVES = (
+    ir.VectorType(F32, LANES),
+    ir.VectorType(I32, LANES),
+    ir.VectorType(I16, LANES),
+)
 
 
 class Finish(IntEnum):
@@ -91,7 +95,9 @@ class _Emitter:
     def tile(self, shape: Shape, table: Any, *arrays: Any) -> None:
         emit = self.ir
         tile = Tile(*(emit.load(self.at(table, field)) for field in range(len(Tile._fields))))
-        a, b, c, extra = (self.at(array, offset) for array, offset in zip(arrays, tile, strict=False))
+        a, b, c, extra = (
+            self.at(array, offset) for array, offset in zip(arrays, tile, strict=False)
+        )
         cells = [(row, half) for row in range(shape.rows) for half in range(2)]
         sums = {cell: cgutils.alloca_once(emit, FLOATS) for cell in cells}
         for row, half in cells:
@@ -102,7 +108,10 @@ class _Emitter:
                 start = self.load(c, row * shape.c_row + half * LANES)
             emit.store(start, sums[row, half])
 
-        with cgutils.for_range(emit, tile.outer) as outer, cgutils.for_range(emit, tile.inner) as inner:
+        with (
+            cgutils.for_range(emit, tile.outer) as outer,
+            cgutils.for_range(emit, tile.inner) as inner,
+        ):
             a_here = self.at(self.at(a, outer.index, shape.a_outer), inner.index, shape.a_inner)
             b_here = self.at(self.at(b, outer.index, tile.b_outer), inner.index, COLUMNS)
             halves = [self.load(b_here, half * LANES) for half in range(2)]
@@ -129,7 +138,9 @@ class _Emitter:
         below = emit.select(emit.fcmp_ordered("<", x, self.floats(-20)), self.floats(-20), x)
         # exp(x) = 2^n exp(r). Adding 1.5 x 2^23 rounds n into the low bits.
         shifted = self.fma(below, self.floats(1.44269504), self.floats(12582912 + 127))
-        r = self.fma(emit.fsub(shifted, self.floats(12582912 + 127)), self.floats(-0.69314718), below)
+        r = self.fma(
+            emit.fsub(shifted, self.floats(12582912 + 127)), self.floats(-0.69314718), below
+        )
         power = emit.bitcast(emit.shl(emit.bitcast(shifted, WORDS), WORDS([23] * LANES)), FLOATS)
         series = self.fma(self.fma(r, self.floats(0.1676), self.floats(0.5042)), r, self.floats(1))
         scaled = emit.fmul(power, self.down)
@@ -150,18 +161,24 @@ class _Emitter:
         return self.call("fma.v16f32", FLOATS, x, y, z)
 
     def widen(self, halves: Any) -> Any:
-        return self.ir.bitcast(self.ir.shl(self.ir.zext(halves, WORDS), WORDS([16] * LANES)), FLOATS)
+        return self.ir.bitcast(
+            self.ir.shl(self.ir.zext(halves, WORDS), WORDS([16] * LANES)), FLOATS
+        )
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        return self.ir.call(cgutils.get_or_insert_function(self.ir.module, kind, f"llvm.{name}"), arguments)
+        return self.ir.call(
+            cgutils.get_or_insert_function(self.ir.module, kind, f"llvm.{name}"), arguments
+        )
 
     def floats(self, value: float) -> Any:
         return FLOATS([value] * LANES)
 
     def spread(self, value: Any) -> Any:
         empty = ir.VectorType(value.type, LANES)(ir.Undefined)
-        return self.ir.shuffle_vector(self.ir.insert_element(empty, value, I32(0)), empty, WORDS(None))
+        return self.ir.shuffle_vector(
+            self.ir.insert_element(empty, value, I32(0)), empty, WORDS(None)
+        )
 
     def at(self, pointer: Any, index: Any, stride: Any = 1) -> Any:
         index, stride = (I64(x) if isinstance(x, int) else x for x in (index, stride))
@@ -171,4 +188,6 @@ class _Emitter:
         return self.ir.load(self.ir.bitcast(self.at(pointer, offset), kind.as_pointer()), align=4)
 
     def store(self, value: Any, pointer: Any, offset: int) -> None:
-        self.ir.store(value, self.ir.bitcast(self.at(pointer, offset), value.type.as_pointer()), align=4)
+        self.ir.store(
+            value, self.ir.bitcast(self.at(pointer, offset), value.type.as_pointer()), align=4
+        )

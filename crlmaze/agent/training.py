@@ -38,7 +38,9 @@ class Trainer:
         self.estimate_seconds = 0.0
         self._batch, self._seed = batch, seed
         # A copy without `updates`, from which a strategy could work out the schedule.
-        settings = LearnerSettings(**job.training.model_dump(include=set(LearnerSettings.model_fields)))
+        settings = LearnerSettings(
+            **job.training.model_dump(include=set(LearnerSettings.model_fields))
+        )
         self.learner = Learner(settings, seed, hardware, self._fresh_games)
         self.strategy = kind(self.learner, kind.Settings.model_validate(job.options))
         self._enter_stage(0)

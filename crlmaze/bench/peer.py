@@ -4,7 +4,8 @@ It gets the fastest settings that we found for it: all instances in one process,
 environment, channels-last convolutions, fused Adam and a tuned allocator.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from functools import partial
 
 import gymnasium
 import torch
@@ -35,9 +36,10 @@ class Trunk(BaseFeaturesExtractor):
         return network.activation(network.norm(features.float()))
 
 
-def peer_updates(job: Job, hardware: Hardware) -> Iterator[int]:
+def peer_updates(job: Job, source: str, hardware: Hardware) -> Generator[int, None, None]:
     settings = job.training
-    envs = DummyVecEnv([lambda: gymnasium.make("CRLMaze-v0", scenario=job.scenario)] * settings.instances)
+    make = partial(gymnasium.make, "CRLMaze-v0", scenario=source, resolution=settings.resolution)
+    envs = DummyVecEnv([make] * settings.instances)
     model = A2C(
         ActorCriticPolicy,
         envs,

@@ -43,6 +43,9 @@ class Episode:
 
 
 class Engine:
+    # The engine draws in palette indices, and is slow at turning them into RGB.
+    screen_format = "DOOM_256_COLORS8"
+
     def __init__(self, scratch: Scratch, tics_per_action: int, resolution: str) -> None:
         if Path("_vizdoom.cfg").exists():
             raise InputError("ViZDoom would let ./_vizdoom.cfg change the game: move that file")
@@ -122,8 +125,7 @@ class Engine:
         game.set_doom_config_path(os.devnull)
         game.set_vizdoom_path(str(self._launcher))
         game.set_screen_resolution(self._resolution)
-        # The engine draws in palette indices, and is slow at turning them into RGB.
-        game.set_screen_format(vizdoom.ScreenFormat.DOOM_256_COLORS8)
+        game.set_screen_format(getattr(vizdoom.ScreenFormat, self.screen_format))
         game.init()
         self.pid, instance_id = janitor.read_note(self._note)
         # Both sides have these mapped by now. With no name, they cannot be left behind.

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 STORED = ("frames", "actions", "rewards", "ended", "logits", "values")
 
 
-def vtrace(rewards: Tensor, discounts: Tensor, values: Tensor, ratios: Tensor) -> tuple[Tensor, Tensor]:
+def vtrace(
+    rewards: Tensor, discounts: Tensor, values: Tensor, ratios: Tensor
+) -> tuple[Tensor, Tensor]:
     """Value targets and advantages (Espeholt et al., 2018, equation 1), ratios clipped at 1.
 
     Time runs along the first axis, and the last step gives only its value.
@@ -84,5 +86,8 @@ class Replay(Strategy):
             slot = self.learner.random.integers(seen) if full else len(stored)
             if slot < self.settings.capacity:
                 stored[slot : slot + 1] = [
-                    {key: getattr(rollout, key)[:, instance].detach().cpu().clone() for key in STORED}
+                    {
+                        key: getattr(rollout, key)[:, instance].detach().cpu().clone()
+                        for key in STORED
+                    }
                 ]

@@ -64,7 +64,7 @@ class Look(Model):
     frames: Annotated[Upper, Field(pattern="^[A-Za-z]{1,64}$")] = "A"
     tics: Annotated[Count, Field(le=1000)] = 5
     scale: Annotated[Number, Field(ge=0.01, le=10)] = 1
-    recolour: list[Annotated[str, AfterValidator(_palette_ranges)]] = []
+    recolour: list[Annotated[str, AfterValidator(_palette_ranges)]] = Field(default=[])
     colour: Annotated[str | None, BeforeValidator(_colour)] = None
 
     @model_validator(mode="after")

@@ -8,6 +8,7 @@ from typing import Annotated, Self
 
 import shapely
 from pydantic import Field, model_validator
+from shapely.geometry.base import BaseGeometry
 
 from crlmaze.inputs import BadKey, Integer, Model
 
@@ -28,7 +29,7 @@ Triangle = tuple[Point, Point, Point]
 
 class Maze(Model):
     outline: Polygon
-    walls: list[Polygon] = []
+    walls: list[Polygon] = Field(default=[])
     spawn_points: Annotated[list[Corner], Field(min_length=1, max_length=MAX_SPAWN_POINTS)]
 
     @model_validator(mode="after")
@@ -43,7 +44,9 @@ class Maze(Model):
         if max(right - left, top - bottom) > MAX_SIDE:
             raise BadKey(("outline",), f"wider than the limit of {MAX_SIDE:,} units")
         for index, (x, y) in enumerate(self.spawn_points):
-            if not self.floor.contains(shapely.Point(x, y).buffer(PLAYER_RADIUS, cap_style="square")):
+            if not self.floor.contains(
+                shapely.Point(x, y).buffer(PLAYER_RADIUS, cap_style="square")
+            ):
                 raise BadKey(
                     ("spawn_points", index),
                     f"[{x}, {y}] is in a wall or outside the outline; "
@@ -55,7 +58,7 @@ class Maze(Model):
         return self
 
     @cached_property
-    def floor(self) -> shapely.Geometry:
+    def floor(self) -> BaseGeometry:
         solid = shapely.union_all([shapely.Polygon(wall) for wall in self.walls])
         return shapely.Polygon(self.outline).difference(solid).simplify(0)
 

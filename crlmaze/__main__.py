@@ -1,0 +1,3 @@
+from crlmaze.cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""Copying finished runs to where they are committed."""
+
+import sys
+from pathlib import Path
+
+from crlmaze import records
+from crlmaze.analysis.data import find_runs, require_uniform
+from crlmaze.analysis.selection import current_runs
+from crlmaze.errors import InputError
+from crlmaze.files import write_atomic
+from crlmaze.plan import Plan
+from crlmaze.records import EvaluationRecord, RunRecord
+
+# The record that vouches for the rest goes last.
+FILES = (records.LOG, records.EPISODES, records.MATRIX, RunRecord.FILE, EvaluationRecord.FILE)
+
+
+def publish(plan: Plan, target: Path) -> int:
+    """Add the runs that `target` lacks, and return their number. None is ever replaced."""
+    if plan.config.reduced:
+        raise InputError("reduced: runs under reduced settings are not published")
+    (finished, problems), (published, _) = current_runs(plan), find_runs(target)
+    for problem in problems:
+        print(f"Left out: {problem}", file=sys.stderr)
+    require_uniform(published + finished)
+    taken = {entry.folder for entry in published}
+    copies = {
+        records.run_folder(target, r.scenario, r.strategy, r.seed): source
+        for source, r, _ in finished
+    }
+    new = copies.keys() - taken
+    for folder in new:
+        for name in FILES:
+            write_atomic(folder / name, (copies[folder] / name).read_bytes())
+    return len(new)

@@ -1,0 +1,141 @@
+"""A page that sets the results beside the paper's, with a verdict on each of its claims."""
+
+import numpy as np
+import pandas as pd
+
+from crlmaze.analysis.comparisons import INTERVALS, with_interval
+from crlmaze.analysis.data import (
+    CELL,
+    PAPER_SCENARIOS,
+    PAPER_STRATEGIES,
+    Results,
+    label,
+    paper_matrix,
+)
+from crlmaze.analysis.markup import MISSING, Row, Table, number
+from crlmaze.analysis.metrics import matrix_metrics
+from crlmaze.analysis.statistics import MIN_SEEDS, Estimate, bootstrap, by_seed, paired_difference
+from crlmaze.analysis.tables import POSITION
+
+# How far below Sup still counts as close. The paper's gap is 54.
+CLOSE = 100
+DIAGONAL_TOLERANCE, DIAGONAL_SHARE, AVERAGE_TOLERANCE = 500, 0.8, 300
+UNRESOLVED = "Not resolved at this number of seeds"
+
+
+def verdict(differences: list[Estimate], margin: float = 0) -> str:
+    """On a claim that every one of these differences is above -margin."""
+    if any(difference.high < -margin for difference in differences):
+        return "Contradicted"
+    return (
+        "Supported" if all(difference.low > -margin for difference in differences) else UNRESOLVED
+    )
+
+
+def _claims(metrics: pd.DataFrame) -> Table:
+    scores = {s: by_seed(metrics, s, PAPER_SCENARIOS) for s in (*PAPER_STRATEGIES, "multienv")}
+    for scenario in PAPER_SCENARIOS:
+        columns = [by_seed(metrics, strategy, [scenario]) for strategy in PAPER_STRATEGIES]
+        scores[scenario] = pd.concat(columns, axis=1).dropna()
+    claims = [
+        ("Sup is best on average", [("sup", s) for s in ("naive", "static", "unsup")], 0),
+        (f"Unsup comes close to Sup (within {CLOSE})", [("unsup", "sup")], CLOSE),
+        ("Unsup beats Naive and Static", [("unsup", "naive"), ("unsup", "static")], 0),
+        ("Multienv bounds them all", [("multienv", s) for s in PAPER_STRATEGIES], 0),
+        ("Light is hardest", [(s, "light") for s in PAPER_SCENARIOS if s != "light"], 0),
+        ("Object is easiest", [("object", s) for s in PAPER_SCENARIOS if s != "object"], 0),
+    ]
+    rows: list[Row] = []
+    for claim, pairs, margin in claims:
+        differences = [paired_difference(scores[x], scores[y]) for x, y in pairs]
+        evidence = [
+            f"{label(x)} minus {label(y)}: {with_interval(difference)}, n={difference.seeds}"
+            for (x, y), difference in zip(pairs, differences, strict=True)
+        ]
+        rows.append([claim, verdict(differences, margin), "; ".join(evidence)])
+    caption = (
+        "Differences in A on the n seeds that both sides have finished, with Student's 95% "
+        f"interval from {MIN_SEEDS} seeds on. A claim is supported if all of its intervals agree "
+        "with it, and contradicted if one rules it out."
+    )
+    return Table(
+        "claims", caption, ["The paper's claim", "Verdict", "Evidence"], [rows], pd.DataFrame()
+    )
+
+
+def _scores(metrics: pd.DataFrame) -> tuple[Table, list[float]]:
+    paper = paper_matrix().groupby(CELL).apply(lambda rows: matrix_metrics(rows)["A"])
+    rows: list[Row] = []
+    gaps = []
+    for title, scenarios in [
+        *((label(s), [s]) for s in PAPER_SCENARIOS),
+        ("Avg. A", PAPER_SCENARIOS),
+    ]:
+        rows.append([title])
+        for strategy in PAPER_STRATEGIES:
+            ours = bootstrap(by_seed(metrics, strategy, scenarios))
+            theirs = float(np.mean([paper[scenario, strategy] for scenario in scenarios]))
+            rows[-1] += [
+                f"{with_interval(ours)}, n={ours.seeds}" if ours.seeds else MISSING,
+                number(theirs),
+            ]
+            if len(scenarios) > 1 and ours.seeds:
+                gaps.append(ours.value - theirs)
+    header = ["", *(text for strategy in PAPER_STRATEGIES for text in (label(strategy), "paper"))]
+    return Table(
+        "a",
+        f"A, with n seeds of ours and 10 runs of the paper's. {INTERVALS}",
+        header,
+        [rows],
+        pd.DataFrame(),
+    ), gaps
+
+
+def _cells(cells: pd.DataFrame) -> Table:
+    texts = {row[:4]: f"{row[4]:.0f} ({row[5]:.0f})" for row in cells.itertuples(index=False)}
+    rows: list[Row] = [
+        [
+            label(scenario),
+            label(strategy),
+            f"M{after}",
+            *(texts.get((scenario, strategy, after, on), MISSING) for on in (1, 2, 3)),
+        ]
+        for scenario in PAPER_SCENARIOS
+        for strategy in PAPER_STRATEGIES
+        for after in (1, 2, 3)
+        if (scenario, strategy, after, 1) in texts
+    ]
+    caption = "Our mean test return, with the paper's in parentheses."
+    return Table(
+        "cells", caption, ["Scenario", "Strategy", "After", "M1", "M2", "M3"], [rows], cells
+    )
+
+
+def reproduction_page(results: Results) -> str | None:
+    ours = results.matrix.groupby([*CELL, *POSITION], as_index=False)["mean_return"].mean()
+    cells = ours.merge(paper_matrix(), on=[*CELL, *POSITION], suffixes=("", "_paper"))
+    if cells.empty:
+        return None
+    diagonal = cells[cells["trained_through"] == cells["tested_on"]]
+    errors = diagonal["mean_return"] - diagonal["mean_return_paper"]
+    near = int((errors.abs() <= DIAGONAL_TOLERANCE).sum())
+    scores, gaps = _scores(results.metrics)
+    return "\n".join(
+        [
+            "# Our results beside the paper's\n",
+            f"Generated from {len(results.stored)} runs. The paper's figures are from "
+            "Table 2 of Lomonaco et al. (2020).\n",
+            "## Claims\n",
+            _claims(results.metrics).markdown(),
+            "## Agreement\n",
+            f"- Diagonal cells within {DIAGONAL_TOLERANCE} of the paper's: "
+            f"{near} of {len(errors)} ({near / len(errors):.0%}; we expect {DIAGONAL_SHARE:.0%}). "
+            f"Ours minus the paper's is {errors.mean():.0f} on average.",
+            f"- Strategies whose Avg. A is within {AVERAGE_TOLERANCE} of the paper's: "
+            f"{sum(abs(gap) <= AVERAGE_TOLERANCE for gap in gaps)} of {len(gaps)} (we expect all).\n",
+            "## A\n",
+            scores.markdown(),
+            "## Every cell\n",
+            _cells(cells).markdown(),
+        ]
+    )

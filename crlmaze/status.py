@@ -1,0 +1,73 @@
+"""How far a grid has come, and how long the rest will take."""
+
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from crlmaze.plan import Need, Plan, Run
+from crlmaze.progress import duration, evaluation_steps, read_report, stage_count, training_steps
+
+# What a test step costs beside a training step; see docs/performance.md.
+WEIGHT = {"training": 1.0, "evaluating": 0.6}
+
+
+class Status:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._finished: set[Run] = set()
+
+    def lines(self) -> list[str]:
+        """A summary, then a line for each running job."""
+        total = done = rate = 0.0
+        counts: Counter[str] = Counter()
+        running = []
+        for run in self._plan.runs:
+            work = self._work(run)
+            total += sum(work.values())
+            need = Need.NOTHING if run in self._finished else self._plan.present_need(run)
+            if need is Need.NOTHING:
+                self._finished.add(run)
+                done += sum(work.values())
+                continue
+            activity = "training" if need is Need.TRAINING else "evaluating"
+            done += work["training"] if need is Need.EVALUATION else 0
+            report = read_report(self._plan.folder(run))
+            if report and report.activity == activity:
+                done += report.fraction * work[activity]
+                if report.is_live:
+                    counts[activity] += 1
+                    rate += report.steps_per_second * WEIGHT[activity]
+                    running.append(
+                        f"  {'/'.join(map(str, run))}: {activity}, {report.fraction:.0%}, "
+                        f"{report.steps_per_second:.0f} steps/s"
+                    )
+        parts = [
+            f"{done / total:.0%} done",
+            f"{len(self._finished)} of {len(self._plan.runs)} runs finished",
+        ]
+        parts += [f"{count} {activity}" for activity, count in counts.items()]
+        if rate:
+            parts.append(f"about {duration((total - done) / rate)} left")
+        return [", ".join(parts), *running]
+
+    def _work(self, run: Run) -> dict[str, float]:
+        plan = self._plan
+        job, game = plan.job(run.scenario, run.strategy), plan.game(run.scenario)
+        steps = {
+            "training": training_steps(job, game.scenario),
+            "evaluating": evaluation_steps(
+                plan.config.evaluation, game, stage_count(job, game.scenario)
+            ),
+        }
+        return {activity: WEIGHT[activity] * count for activity, count in steps.items()}
+
+
+def keep_printing(summary: Callable[[], str], seconds: float = 30) -> None:
+    def loop() -> None:
+        while True:
+            time.sleep(seconds)
+            print(f"CRLMaze: {summary()}", file=sys.stderr, flush=True)
+
+    threading.Thread(target=loop, daemon=True).start()

@@ -1,0 +1,170 @@
+"""What the Snakemake rules ask of the plan.
+
+Whether a result is stale is decided by its records, not by file times or Snakemake's metadata. So
+every input is ancient, and a stale job is forced by one input that is always new.
+"""
+
+import json
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import psutil
+from snakemake.io import ancient
+
+from crlmaze import records, resources
+from crlmaze.config import Experiment
+from crlmaze.errors import CRLMazeError
+from crlmaze.inputs import Layer, read_yaml
+from crlmaze.plan import MANIFEST, Need, Plan, Run
+from crlmaze.progress import evaluation_steps, stage_count, training_steps
+from crlmaze.settings import Job
+from crlmaze.status import Status, keep_printing
+
+CLOCK = Path(".snakemake/crlmaze-clock")
+
+
+class Rules:
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        try:
+            layers = [read_yaml(Path(path)) for path in workflow.overwrite_configfiles]
+            layers.append(Layer("--config", workflow.config_settings.config or {}))
+            self.plan = plan = Plan(Experiment(layers))
+            for scenario in plan.shown_scenarios(plan.runs_dir):
+                plan.game(scenario)
+            self._pending = (
+                sum(plan.need(run) is not Need.NOTHING for run in plan.runs)
+                if workflow.is_main_process
+                else 0
+            )
+        except CRLMazeError as error:
+            sys.exit(f"error: {error}")
+        self.results = plan.config.results_dir
+        self.run_folder = records.run_folder(plan.runs_dir, "{scenario}", "{strategy}", "{seed}")
+        self.command = [sys.executable, "-P", "-m", "crlmaze"]
+        self.whole_config = json.dumps(plan.config.model_dump(mode="json"))
+        self._positions = {run: position for position, run in enumerate(plan.runs)}
+        if workflow.is_main_process:
+            CLOCK.parent.mkdir(exist_ok=True)
+            CLOCK.touch()
+            self._limit_concurrency()
+
+    def wad_files(self) -> list[Path]:
+        return [path for s in self.plan.config.scenarios for path in self._wad_files(s)]
+
+    def matrices(self) -> list[Path]:
+        return [self.plan.folder(run) / records.MATRIX for run in self.plan.runs]
+
+    def views(self, runs_dir: Path) -> list[Path]:
+        return [self.plan.views_file(scenario) for scenario in self.plan.shown_scenarios(runs_dir)]
+
+    def wad_inputs(self, wildcards: Any) -> list[Any]:
+        return [_clock(stale=not self.plan.game(wildcards.scenario).is_in(self.results / "wads"))]
+
+    def train_inputs(self, wildcards: Any) -> list[Any]:
+        stale = self.plan.need(_run(wildcards)) is Need.TRAINING
+        # A deleted WAD is built again, which must not make finished runs look old.
+        wads = [path for path in self._wad_files(wildcards.scenario) if stale or path.exists()]
+        return [_clock(stale), *(ancient(str(path)) for path in wads)]
+
+    def evaluate_inputs(self, wildcards: Any) -> list[Any]:
+        run = _run(wildcards)
+        record = str(self.plan.folder(run) / records.RunRecord.FILE)
+        # Not ancient when it is about to be replaced, so that the jobs wait for one another.
+        need = self.plan.need(run)
+        return [
+            _clock(need is not Need.NOTHING),
+            record if need is Need.TRAINING else ancient(record),
+        ]
+
+    def aggregate_inputs(self, _wildcards: Any) -> list[Any]:
+        return [_clock(stale=not self.plan.aggregates_are_current())]
+
+    def job_config(self, wildcards: Any) -> str:
+        device = self.plan.config.device
+        if device == "auto" and (gpus := self._gpus_granted) is not None:
+            count = min(gpus, len(self._free_gpu_memory))
+            device = (
+                f"cuda:{self._position(wildcards) % count}"
+                if count > 1
+                else device
+                if gpus
+                else "cpu"
+            )
+        return json.dumps(self.plan.experiment.slice(self._job(wildcards), device))
+
+    def priority(self, wildcards: Any) -> int:
+        """Earlier seeds first, and within a seed the longest runs first."""
+        config, job = self.plan.config, self._job(wildcards)
+        later_seeds = max(0, config.first_seed + config.seeds - int(wildcards.seed))
+        return 1000 * later_seeds + min(
+            999, training_steps(job, self.plan.game(job.scenario).scenario) // 10_000
+        )
+
+    def threads(self, _wildcards: Any) -> int:
+        """One each, unless there are cores to spare."""
+        cores = self._workflow.resource_settings.cores or 1
+        return max(1, min(resources.MAX_THREADS, cores // max(1, self._pending)))
+
+    def memory_mb(self, wildcards: Any, training: bool) -> int:
+        return resources.memory_mb(self._job(wildcards).training, training)
+
+    def gpu_memory_mb(self, wildcards: Any) -> int:
+        return resources.gpu_memory_mb(self._job(wildcards).training)
+
+    def runtime(self, wildcards: Any, training: bool) -> int:
+        job, game = self._job(wildcards), self.plan.game(wildcards.scenario)
+        tests = evaluation_steps(self.plan.config.evaluation, game, stage_count(job, game.scenario))
+        return resources.runtime_minutes(training_steps(job, game.scenario) if training else tests)
+
+    def show_progress(self) -> None:
+        status = Status(self.plan)
+        keep_printing(lambda: status.lines()[0])
+
+    def name_aggregates(self) -> None:
+        manifest = self.results / MANIFEST
+        if manifest.exists() and manifest.stat().st_mtime >= CLOCK.stat().st_mtime:
+            names = json.loads(manifest.read_bytes())["files"]
+            kind = "REDUCED tables" if self.plan.config.reduced else "Tables"
+            print(f"\n{kind} (also .csv and .tex) and figures (also .pdf):", file=sys.stderr)
+            for name in names:
+                if name.endswith((".md", ".png", ".html")):
+                    print(f"  {self.results / name}", file=sys.stderr)
+
+    @cached_property
+    def _free_gpu_memory(self) -> list[int]:
+        return resources.free_gpu_memory_mb()
+
+    @property
+    def _gpus_granted(self) -> int | None:
+        granted = self._workflow.global_resources.get("gpu")
+        return None if granted is None else getattr(granted, "value", granted)
+
+    def _limit_concurrency(self) -> None:
+        """Runs share a GPU, so they ask for its memory and not for the `gpu` itself."""
+        limits = {"mem_mb": psutil.virtual_memory().total // 2**20}
+        free = self._free_gpu_memory[: self._gpus_granted or 1]
+        if free and self.plan.config.device != "cpu" and self._gpus_granted != 0:
+            limits["gpu_mem_mb"] = min(free) * len(free)
+        for name, limit in limits.items():
+            if self._workflow.global_resources.get(name) is None:
+                self._workflow.register_resource(name, limit)
+
+    def _wad_files(self, scenario: str) -> list[Path]:
+        return list(self.plan.game(scenario).files(self.results / "wads"))
+
+    def _job(self, wildcards: Any) -> Job:
+        return self.plan.job(wildcards.scenario, wildcards.strategy)
+
+    def _position(self, wildcards: Any) -> int:
+        return self._positions.get(_run(wildcards), 0)
+
+
+def _run(wildcards: Any) -> Run:
+    return Run(wildcards.scenario, wildcards.strategy, int(wildcards.seed))
+
+
+def _clock(stale: bool) -> Any:
+    return str(CLOCK) if stale else ancient(str(CLOCK))

@@ -1,0 +1,25 @@
+rule evaluate:
+    input:
+        grid.evaluate_inputs,
+    output:
+        record=RUN / "evaluation.json",
+        matrix=RUN / "matrix.csv",
+        episodes=RUN / "episodes.csv",
+    log:
+        RESULTS / "logs/evaluate/{scenario}/{strategy}/seed{seed}.log",
+    priority: grid.priority
+    retries: 2
+    conda:
+        planning_environment
+    threads: grid.threads
+    resources:
+        mem_mb=lambda wildcards: grid.memory_mb(wildcards, training=False),
+        gpu_mem_mb=grid.gpu_memory_mb,
+        runtime=lambda wildcards: grid.runtime(wildcards, training=False),
+    params:
+        crlmaze=grid.command,
+        folder=subpath(output.record, parent=True),
+        config=grid.job_config,
+    shell:
+        "{params.crlmaze:q} evaluate {params.folder:q} --threads {threads}"
+        " --planned {params.config:q} >{log:q} 2>&1"
