@@ -34,13 +34,12 @@ class Rules:
             self.plan = plan = Plan(Experiment(layers))
             for scenario in plan.shown_scenarios(plan.runs_dir):
                 plan.game(scenario)
-            self._pending = (
-                sum(plan.need(run) is not Need.NOTHING for run in plan.runs)
-                if workflow.is_main_process
-                else 0
-            )
+            # A job on a cluster reads this file too, and has no need to survey the grid.
+            surveyed = plan.runs if workflow.is_main_process else []
+            pending = [run for run in surveyed if plan.need(run) is not Need.NOTHING]
         except CRLMazeError as error:
             sys.exit(f"error: {error}")
+        self._pending_steps = sum(map(self._steps, pending))
         self.results = plan.config.results_dir
         self.run_folder = records.run_folder(plan.runs_dir, "{scenario}", "{strategy}", "{seed}")
         self.command = [sys.executable, "-P", "-m", "crlmaze"]
@@ -97,16 +96,15 @@ class Rules:
 
     def priority(self, wildcards: Any) -> int:
         """Earlier seeds first, and within a seed the longest runs first."""
-        config, job = self.plan.config, self._job(wildcards)
-        later_seeds = max(0, config.first_seed + config.seeds - int(wildcards.seed))
-        return 1000 * later_seeds + min(
-            999, training_steps(job, self.plan.game(job.scenario).scenario) // 10_000
-        )
+        config, run = self.plan.config, _run(wildcards)
+        later_seeds = max(0, config.first_seed + config.seeds - run.seed)
+        return 1000 * later_seeds + min(999, self._steps(run) // 10_000)
 
-    def threads(self, _wildcards: Any) -> int:
-        """One each, unless there are cores to spare."""
+    def threads(self, wildcards: Any) -> int:
+        """One, unless the run's share of the remaining work is more than one core's."""
         cores = self._workflow.resource_settings.cores or 1
-        return max(1, min(resources.MAX_THREADS, cores // max(1, self._pending)))
+        share = self._steps(_run(wildcards)) / max(1, self._pending_steps)
+        return max(1, min(resources.MAX_THREADS, round(cores * share)))
 
     def memory_mb(self, wildcards: Any, training: bool) -> int:
         return resources.memory_mb(self._job(wildcards).training, training)
@@ -154,6 +152,10 @@ class Rules:
 
     def _wad_files(self, scenario: str) -> list[Path]:
         return list(self.plan.game(scenario).files(self.results / "wads"))
+
+    def _steps(self, run: Run) -> int:
+        job = self.plan.job(run.scenario, run.strategy)
+        return training_steps(job, self.plan.game(run.scenario).scenario)
 
     def _job(self, wildcards: Any) -> Job:
         return self.plan.job(wildcards.scenario, wildcards.strategy)

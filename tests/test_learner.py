@@ -80,10 +80,12 @@ def test_trunk_and_each_of_its_gradients(batch, hardware, activation):
     features.backward(direction.to(hardware.device))
     encoder.backward(tape)
 
+    # cuDNN rounds once more, before it adds the bias.
+    tolerance = 5e-3 if exact else 0.03 if hardware.device == CPU else 0.1
     assert error(features, expected) < (1e-5 if exact else 0.01)
     for (name, ours), theirs in zip(fast.named_parameters(), plain.parameters(), strict=True):
         if theirs.grad is not None:
-            assert error(ours.grad, theirs.grad) < (5e-3 if exact else 0.03), name
+            assert error(ours.grad, theirs.grad) < tolerance, name
 
 
 @pytest.mark.parametrize("hardware", PATHS)

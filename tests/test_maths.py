@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from crlmaze.agent import a2c
 from crlmaze.agent.importance import add_gradient_powers, fisher_terms
-from crlmaze.agent.network import seeded_network
+from crlmaze.agent.network import BatchNorm, seeded_network
 from crlmaze.agent.penalty import Penalty
 from crlmaze.agent.selu import selu_, selu_backward
 from crlmaze.strategies.replay import cloning_losses, vtrace
@@ -115,3 +115,13 @@ def test_cloning_losses_by_hand():
     policy, value = cloning_losses(new, tensor([3.0]), old, tensor([1.0]))
     assert policy.item() == pytest.approx(0.5 * math.log(1.5) + 0.5 * math.log(0.75), rel=1e-5)
     assert value.item() == 4
+
+
+def test_batch_norm_takes_each_step_on_its_own_and_stores_the_average():
+    ours, torchs = BatchNorm(), torch.nn.BatchNorm1d(128, momentum=None)
+    torchs.weight.data = ours.weight.data
+    rollout = 5 + 3 * torch.randn(4, 6, 128, generator=torch.manual_seed(0))
+    expected = torch.stack([torchs(step) for step in rollout])
+    assert_close(ours(rollout), expected)
+    assert_close(ours(rollout[0]), expected[0])
+    assert_close(ours.eval()(rollout[0]), torchs.eval()(rollout[0]))

@@ -55,6 +55,9 @@ class Encoder:
         layers, passes = self._layers, zip(tape.features, tape.chunks, strict=True)
         used = [(leaf.grad, chunks) for leaf, chunks in passes if leaf.grad is not None]
         chunks = [chunk for _, group in used for chunk in group]
+        if not self._bias.is_cpu:
+            # A GPU is held up by the number of calls, not by their size.
+            chunks = [Chunk.joined(chunks)]
         at_features = torch.cat([gradient for gradient, _ in used]).to(layers.dtype)
         products = [(at_features.T, _flat(chunks)), (at_features, layers.linear)]
         at_linear, at_flat = self._workers.map(lambda pair: torch.mm(*pair), products)

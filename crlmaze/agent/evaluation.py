@@ -1,7 +1,7 @@
 """A saved network as a test policy."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from crlmaze.agent.encoder import Encoder
 from crlmaze.agent.hardware import Hardware
@@ -21,20 +21,18 @@ class GreedyPolicy:
 
     @torch.no_grad()
     def __call__(self, frames: Pixels) -> list[int]:
-        logits, _ = self.network.heads(self._encoder.forward(torch.from_numpy(frames)))
-        return logits.argmax(1).tolist()
+        return self.network.best_actions(self._encoder.forward(torch.from_numpy(frames)))
 
+    @torch.no_grad()
     def refresh_statistics(self, games: Games, steps: int) -> None:
-        """Re-estimate batch norm's statistics, which in training lag behind the weights."""
+        """Re-estimate batch norm's statistics, which were stored before the last update."""
         if not steps:
             return
-        for module in self.network.modules():
-            if isinstance(module, nn.BatchNorm1d):
-                module.reset_running_stats()
-                # A plain average over the steps.
-                module.momentum = None
         self.network.train()
         games.start()
+        features = []
         for _ in range(steps):
-            games.step(self(games.frames))
+            features.append(self._encoder.forward(torch.from_numpy(games.frames)))
+            games.step(self.network.best_actions(features[-1]))
+        self.network.heads(torch.stack(features))
         self.network.eval()

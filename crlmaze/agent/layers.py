@@ -19,6 +19,11 @@ class Chunk:
     outputs: list[Tensor]
     flat: Tensor
 
+    @classmethod
+    def joined(cls, chunks: list["Chunk"]) -> "Chunk":
+        outputs = [torch.cat(each) for each in zip(*(c.outputs for c in chunks), strict=True)]
+        return cls(torch.cat([chunk.frames for chunk in chunks]), outputs, flatten(outputs[-1]))
+
 
 class Layers:
     # On a CPU; few enough to stay in cache.

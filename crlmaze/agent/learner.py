@@ -50,12 +50,10 @@ class Learner:
     def forward(self, frames: Tensor, frozen_statistics: bool = False) -> tuple[Tensor, Tensor]:
         """Logits and values of uint8 frames [..., 120, 160, 3], for use in this update's loss."""
         features = self._encoder.forward(frames.flatten(end_dim=-4), self._tape)
-        if frozen_statistics:
-            self.network.eval()
-        logits, values = self.network.heads(features)
-        if frozen_statistics:
-            self.network.train()
-        return logits.view(*frames.shape[:-3], ACTIONS), values.view(frames.shape[:-3])
+        self.network.train(not frozen_statistics)
+        outputs = self.network.heads(features.unflatten(0, frames.shape[:-3]))
+        self.network.train()
+        return outputs
 
     def consolidate(self, anchor: Tensor, stiffness: Tensor | float) -> None:
         """Add stiffness/2 (weights - anchor)^2 to all later losses."""
@@ -103,21 +101,19 @@ class Learner:
         )
         actions = np.empty((steps, count), np.int64)
         rewards, ended = np.empty((steps, count), np.float32), np.empty((steps, count), bool)
-        logits, values = [], []
+        features = []
         for step in range(steps):
             frames[step] = torch.from_numpy(games.frames)
             # The last step is not learned from.
-            features = self._encoder.forward(frames[step], self._tape if step < steps - 1 else None)
-            step_logits, step_values = self.network.heads(features)
-            logits.append(step_logits)
-            values.append(step_values)
+            tape = self._tape if step < steps - 1 else None
+            features.append(self._encoder.forward(frames[step], tape))
             if self._exploration.random() < self.settings.exploration:
                 actions[step] = self._exploration.integers(ACTIONS, size=count)
             else:
-                actions[step] = step_logits.detach().cpu().argmax(1).numpy()
+                actions[step] = self.network.best_actions(features[-1])
             rewards[step], ended[step] = games.step(actions[step].tolist())
         played = (torch.from_numpy(array).to(device) for array in (actions, rewards, ended))
-        return Rollout(frames, *played, *map(torch.stack, (logits, values)))
+        return Rollout(frames, *played, *self.network.heads(torch.stack(features)))
 
     def update(self, rollout: Rollout, extra_loss: Tensor | None = None) -> tuple[float, float]:
         """Take one step of Adam. Returns the A2C loss, and what the strategy added to it."""

@@ -4,11 +4,13 @@ from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 ACTIONS = 3
 MAPS, FEATURES = 32, 128
 STRIDES = (2, 2, 1)
 FLAT_SIZE = 27 * 37 * MAPS
+EPSILON = 1e-5
 
 
 def scale_frames(frames: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -18,6 +20,37 @@ def scale_frames(frames: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
 
 def flatten(maps: Tensor) -> Tensor:
     return maps.permute(0, 2, 3, 1).flatten(1)
+
+
+class BatchNorm(nn.Module):
+    """Batch norm whose batch, in training, is the instances at one step.
+
+    Given a whole rollout, [steps, instances, features], it also stores the statistics' averages
+    over the steps. Those are the ones that it uses once frozen by `eval()`.
+    """
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Uniform as in torch until 1.1, and so as the paper's agents started.
+        self.weight = nn.Parameter(torch.rand(FEATURES))
+        self.bias = nn.Parameter(torch.zeros(FEATURES))
+        self.register_buffer("mean", torch.zeros(FEATURES))
+        self.register_buffer("variance", torch.ones(FEATURES))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            mean, variance = self.mean, self.variance
+        elif x.dim() == 2:
+            return functional.batch_norm(x, None, None, self.weight, self.bias, True, eps=EPSILON)
+        else:
+            variance, mean = torch.var_mean(x, dim=1, correction=0, keepdim=True)
+            instances = x.shape[1]
+            self.mean = mean.detach().mean((0, 1))
+            self.variance = variance.detach().mean((0, 1)) * instances / (instances - 1)
+        return (x - mean) * (variance + EPSILON).rsqrt() * self.weight + self.bias
 
 
 class Network(nn.Module):
@@ -30,13 +63,13 @@ class Network(nn.Module):
             for inputs, stride in zip((3, MAPS, MAPS), STRIDES, strict=True)
         )
         self.linear = nn.Linear(FLAT_SIZE, FEATURES)
-        self.norm = _batch_norm()
+        self.norm = BatchNorm()
         self.policy = self._head(ACTIONS)
         self.value = self._head(1)
 
     def _head(self, outputs: int) -> nn.Module:
         hidden = nn.Linear(FEATURES, FEATURES)
-        return nn.Sequential(hidden, self.activation, _batch_norm(), nn.Linear(FEATURES, outputs))
+        return nn.Sequential(hidden, self.activation, BatchNorm(), nn.Linear(FEATURES, outputs))
 
     def convolve(self, frames: Tensor) -> Tensor:
         maps = scale_frames(frames)
@@ -47,6 +80,10 @@ class Network(nn.Module):
     def heads(self, features: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.activation(self.norm(features))
         return self.policy(hidden), self.value(hidden).squeeze(-1)
+
+    @torch.no_grad()
+    def best_actions(self, features: Tensor) -> list[int]:
+        return self.policy(self.activation(self.norm(features))).cpu().argmax(1).tolist()
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """Logits [N, 3] and values [N] for uint8 frames [N, 120, 160, 3]."""
@@ -60,13 +97,6 @@ class Network(nn.Module):
             name: vector[end - parameter.numel() : end].view_as(parameter)
             for (name, parameter), end in zip(parameters.items(), ends, strict=True)
         }
-
-
-def _batch_norm() -> nn.Module:
-    norm = nn.BatchNorm1d(FEATURES)
-    # As torch did until 1.1, and so as the paper's agents started.
-    nn.init.uniform_(norm.weight)
-    return norm
 
 
 def seeded_network(activation: str, seed: int) -> Network:

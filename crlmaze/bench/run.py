@@ -42,14 +42,14 @@ def _measure(
     index: int,
 ) -> dict[str, float]:
     """The loads take turns, so that a machine's changing speed affects them alike."""
-    if sys.platform == "linux":
-        os.sched_setaffinity(0, {sorted(os.sched_getaffinity(0))[index]})
-    hardware = choose_hardware(device, job.training.precision)
-    game, makers = compile_scenario(load_scenario(source)), loads(source, hardware)
     steps, spent = dict.fromkeys(names, 0), dict.fromkeys(names, 0.0)
     with ExitStack() as stack:
         # The others must not wait for a process that has failed.
-        stack.callback(barrier.abort)
+        stack.push(lambda failure, *_: barrier.abort() if failure else None)
+        if sys.platform == "linux":
+            os.sched_setaffinity(0, {sorted(os.sched_getaffinity(os.getppid()))[index]})
+        hardware = choose_hardware(device, job.training.precision)
+        game, makers = compile_scenario(load_scenario(source)), loads(source, hardware)
         running = {
             name: stack.enter_context(closing(makers[name](job, game, hardware))) for name in names
         }
