@@ -120,6 +120,9 @@ scenario_settings:
     static: {strength: 3e6, fisher_every: 166}
     unsup: {strength: 1e6, threshold: -100, fisher_every: 166}
     multienv: {updates: 2600}
+  # Not in the paper. Scenarios with no entry here take the values above, which are Texture's.
+  gradual:
+    training: {updates: 90}
 
 # Wins over everything above, in every run that has the key.
 override: {}

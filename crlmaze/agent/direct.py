@@ -6,7 +6,7 @@ pairs, so for them two frames are woven together.
 """
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import product
 from typing import Any
@@ -162,12 +162,12 @@ def _convolutions() -> list[Convolution]:
 @cache
 def _linear(frames: int) -> Program:
     """For 32 of the features. Each stretch of weights serves all frames while it is in cache."""
-    words, stretch = FLAT_SIZE // 2, 108
+    words, stretch = FLAT_SIZE // 2, 16
     tiles = (
-        Tile(row * words + k, k * COLUMNS, row * COLUMNS, 0, 1, stretch, 0)
+        Tile(row * words + k, k * COLUMNS, row * FEATURES, 0, 1, stretch, 0)
         for k, row in product(range(0, words, stretch), range(0, frames, LINEAR_ROWS))
     )
-    return Program(Shape(Finish.ACCUMULATE, LINEAR_ROWS, words, 1, 0, COLUMNS), tiles)
+    return Program(Shape(Finish.ACCUMULATE, LINEAR_ROWS, words, 1, 0, FEATURES), tiles)
 
 
 def _words(tensor: Tensor) -> Words:
@@ -206,6 +206,10 @@ class DirectLayers(Layers):
         self._coefficients = (SCALE, SCALE * ALPHA) if selu else (1.0, 0.0)
         self._layers, self._space = _convolutions(), _Workspace()
 
+    def split(self, frames: Tensor, keep: bool, threads: int) -> Sequence[Tensor]:
+        # Grouping matters only to the backward pass, and fewer groups mean fewer calls.
+        return super().split(frames, keep, threads) if keep else frames.chunk(threads)
+
     def load(self, kernels: list[Tensor], biases: list[Tensor], linear: Tensor) -> None:
         pairs = list(zip(self._layers, (kernel.to(self.dtype) for kernel in kernels), strict=True))
         self._forward = [layer.pack_forward(kernel) for layer, kernel in pairs]
@@ -215,9 +219,15 @@ class DirectLayers(Layers):
         blocks = self.linear.view(torch.int32).split(COLUMNS)
         self._linear_blocks = [_words(block.T.contiguous().view(-1)) for block in blocks]
 
-    def convolve(self, frames: Tensor) -> Chunk:
+    def convolve(self, frames: Tensor, keep: bool) -> Chunk:
+        # What is not kept shares one frame's worth of memory, which stays in cache.
         outputs = [
-            torch.empty(len(frames), layer.output_size, dtype=self.dtype) for layer in self._layers
+            torch.empty(
+                len(frames) if keep or layer is self._layers[-1] else 1,
+                layer.output_size,
+                dtype=self.dtype,
+            )
+            for layer in self._layers
         ]
         steps = list(
             zip(self._layers, self._forward, map(_words, outputs), self._bias_words, strict=True)
@@ -226,18 +236,20 @@ class DirectLayers(Layers):
             maps = self._space.pixels[0]
             scale_pixels(frame, maps.view(np.uint16))
             for layer, weights, output, bias in steps:
-                layer.forward(maps, weights, maps := output[index], bias, *self._coefficients)
+                layer.forward(
+                    maps, weights, maps := output[index % len(output)], bias, *self._coefficients
+                )
         return Chunk(frames, outputs, outputs[-1])
 
     def project(self, flat: Tensor, workers: Workers) -> Tensor:
         count = len(flat)
         if spare := -count % LINEAR_ROWS:
             flat = torch.cat([flat, flat.new_zeros(spare, FLAT_SIZE)])
-        sums = torch.zeros(FEATURES // COLUMNS, len(flat) * COLUMNS)
-        program, inputs = _linear(len(flat)), _words(flat.view(-1))
-        blocks = list(zip(self._linear_blocks, _words(sums), strict=True))
-        workers.map(lambda block: program(inputs, *block), blocks)
-        return torch.cat([block.view(-1, COLUMNS)[:count] for block in sums], dim=1)
+        sums = torch.zeros(len(flat), FEATURES)
+        program, inputs, outputs = _linear(len(flat)), _words(flat).ravel(), _words(sums).ravel()
+        blocks = list(enumerate(self._linear_blocks))
+        workers.map(lambda block: program(inputs, block[1], outputs[block[0] * COLUMNS :]), blocks)
+        return sums[:count]
 
     def deconvolve(self, chunk: Chunk, gradient: Tensor) -> list[Tensor]:
         layers, space, last = self._layers, self._space, self._layers[-1]

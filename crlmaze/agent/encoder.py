@@ -1,11 +1,12 @@
 """The network's trunk, frames to features, with a backward pass of its own.
 
 The trunk is over 99% of the arithmetic. Unlike autograd, this reuses the acting pass's
-activations and takes the large linear layer's gradient in one product per update. How frames are
-grouped never depends on the number of threads, so neither does the result.
+activations and takes the large linear layer's gradient in one product per update. The result
+does not depend on the number of threads.
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -42,8 +43,9 @@ class Encoder:
     def forward(self, frames: Tensor, tape: Tape | None = None) -> Tensor:
         """fp32 features. With a tape, `backward` carries on the gradient that they receive."""
         frames = frames.to(self._bias.device, non_blocking=True)
-        parts = frames.split(self._layers.frames_at_once) if frames.is_cpu else [frames]
-        chunks = self._workers.map(self._layers.convolve, parts)
+        keep = tape is not None
+        parts = self._layers.split(frames, keep, self._workers.threads)
+        chunks = self._workers.map(partial(self._layers.convolve, keep=keep), parts)
         features = self._layers.project(_flat(chunks), self._workers)
         if tape is not None:
             tape.features.append(features.requires_grad_())

@@ -1,5 +1,6 @@
 """The trunk's layers in torch's own operations, for any device and precision."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -32,12 +33,17 @@ class Layers:
     def __init__(self, selu: bool, dtype: torch.dtype) -> None:
         self.selu, self.dtype = selu, dtype
 
+    def split(self, frames: Tensor, keep: bool, threads: int) -> Sequence[Tensor]:
+        """Groups of frames to work on. Results must not depend on `threads`."""
+        return frames.split(self.frames_at_once) if frames.is_cpu else [frames]
+
     def load(self, kernels: list[Tensor], biases: list[Tensor], linear: Tensor) -> None:
         self._kernels = [k.to(self.dtype, memory_format=torch.channels_last) for k in kernels]
         self._biases = [bias.to(self.dtype) for bias in biases]
         self.linear = linear.to(self.dtype)
 
-    def convolve(self, frames: Tensor) -> Chunk:
+    def convolve(self, frames: Tensor, keep: bool) -> Chunk:
+        """Unless `keep`, the chunk need only have `flat`."""
         maps, outputs = scale_frames(frames, self.dtype), []
         for kernel, bias, stride in zip(self._kernels, self._biases, STRIDES, strict=True):
             maps = functional.conv2d(maps, kernel, bias, stride)

@@ -41,15 +41,17 @@ class BatchNorm(nn.Module):
         self.register_buffer("variance", torch.ones(FEATURES))
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.dim() == 2:
+            stored = (None, None) if self.training else (self.mean, self.variance)
+            return functional.batch_norm(
+                x, *stored, self.weight, self.bias, self.training, eps=EPSILON
+            )
         if not self.training:
-            mean, variance = self.mean, self.variance
-        elif x.dim() == 2:
-            return functional.batch_norm(x, None, None, self.weight, self.bias, True, eps=EPSILON)
-        else:
-            variance, mean = torch.var_mean(x, dim=1, correction=0, keepdim=True)
-            instances = x.shape[1]
-            self.mean = mean.detach().mean((0, 1))
-            self.variance = variance.detach().mean((0, 1)) * instances / (instances - 1)
+            return self.forward(x.flatten(end_dim=-2)).view_as(x)
+        variance, mean = torch.var_mean(x, dim=1, correction=0, keepdim=True)
+        instances = x.shape[1]
+        self.mean = mean.detach().mean((0, 1))
+        self.variance = variance.detach().mean((0, 1)) * instances / (instances - 1)
         return (x - mean) * (variance + EPSILON).rsqrt() * self.weight + self.bias
 
 

@@ -133,7 +133,9 @@ class Engine:
 
     def _replay(self) -> None:
         game, actions = self._game, self.episode.actions
-        game.set_doom_map(map_lump(self.episode.map))
+        # Setting the map loads it, even if it is the present one.
+        if game.get_doom_map().upper() != (lump := map_lump(self.episode.map)):
+            game.set_doom_map(lump)
         game.set_seed(self.episode.seed)
         game.new_episode()
         for number, action in enumerate(actions, 1):
