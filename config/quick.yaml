@@ -10,5 +10,5 @@ evaluation:
 
 override:
   resolution: 160x120
-  updates: 200
+  updates: 150
   learning_rate: 2e-4

@@ -97,11 +97,11 @@ def train(
     job = experiment.job(scenario, strategy)
     game = _game(job.scenario, experiment.config)
 
-    from crlmaze.agent import runs
+    from crlmaze.agent import train_run
     from crlmaze.agent.hardware import choose_hardware
 
     hardware = choose_hardware(experiment.config.device, job.training.precision, _threads(threads))
-    runs.train(job, game, seed, out, hardware)
+    train_run.train(job, game, seed, out, hardware)
 
 
 @app.command()
@@ -116,11 +116,11 @@ def evaluate(
     settings, record = _experiment(config, set_, planned).config, RunRecord.read(run)
     game = _game(record.scenario, settings)
 
-    from crlmaze.agent import runs
+    from crlmaze.agent import evaluate_run
     from crlmaze.agent.hardware import choose_hardware
 
     hardware = choose_hardware(settings.device, record.training["precision"], _threads(threads))
-    runs.evaluate(run, game, settings.evaluation, hardware)
+    evaluate_run.evaluate(run, game, settings.evaluation, hardware)
     print((run / "matrix.csv").read_text(), end="")
 
 

@@ -13,7 +13,7 @@ class DamagedRunError(CRLMazeError):
     """A stored result is incomplete or differs from its checksum."""
 
 
-class NewerFormatError(DamagedRunError):
+class NewerFormatError(CRLMazeError):
     """A stored result comes from a later release."""
 
 

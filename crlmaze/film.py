@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from crlmaze.agent.hardware import choose_hardware
-from crlmaze.agent.runs import load_policy, read_trained
+from crlmaze.agent.evaluate_run import load_policy, read_trained
 from crlmaze.envs.batch import Batch, Purpose, episode_seeds
 from crlmaze.envs.frames import Pixels, palette
 from crlmaze.envs.schedule import stages

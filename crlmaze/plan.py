@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from crlmaze import records
 from crlmaze.config import Experiment
-from crlmaze.errors import DamagedRunError, InputError, NewerFormatError
+from crlmaze.errors import DamagedRunError, InputError
 from crlmaze.files import digest
 from crlmaze.records import EvaluationRecord, RunRecord, Stamp
 from crlmaze.stamps import analysis_digest, evaluation_stamp, training_stamp
@@ -71,8 +71,6 @@ class Plan:
         training, evaluation = self.stamps(run.scenario, run.strategy)
         try:
             record = RunRecord.read(folder)
-        except NewerFormatError:
-            raise
         except DamagedRunError:
             return Need.TRAINING
         if record.reduced != self.config.reduced:

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from crlmaze.envs.schedule import stages
 from crlmaze.files import write_atomic
 from crlmaze.records import PROGRESS
@@ -40,6 +42,24 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+class Stopwatch:
+    """Adds this process's time, by kind, to the seconds of the attempts before."""
+
+    def __init__(self, seconds: dict[str, float]) -> None:
+        self._seconds, self._since = seconds, psutil.Process().create_time()
+
+    def lap(self, kind: str, **parts: float) -> None:
+        """Count the time since the last lap as `kind`, except for the given parts of it."""
+        now = time.time()
+        for name, seconds in {kind: now - self._since - sum(parts.values()), **parts}.items():
+            self._seconds[name] = self._seconds.get(name, 0) + seconds
+        self._since = now
+
+    def rounded(self) -> dict[str, float]:
+        seconds = {"total": sum(self._seconds.values()), **self._seconds}
+        return {kind: round(value, 1) for kind, value in seconds.items()}
 
 
 class Report(NamedTuple):

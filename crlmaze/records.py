@@ -121,6 +121,11 @@ class EvaluationRecord(Record):
     settings: dict[str, Any]
 
 
+# What each stage adds to a run, weights apart. The record that vouches for the rest comes last.
+TRAINED = (LOG, RunRecord.FILE)
+EVALUATED = (EPISODES, MATRIX, EvaluationRecord.FILE)
+
+
 def read_run(folder: Path) -> tuple[RunRecord, EvaluationRecord]:
     """Both records of an evaluated run, or a DamagedRunError that names the file at fault."""
     run, evaluation = RunRecord.read(folder), EvaluationRecord.read(folder)

@@ -1,11 +1,12 @@
 """What the Snakemake rules ask of the plan.
 
 Whether a result is stale is decided by its records, not by file times or Snakemake's metadata. So
-every input is ancient, and a stale job is forced by one input that is always new.
+a current job's inputs are ancient, and a stale job is forced by one input that is always new.
 """
 
 import json
 import sys
+import time
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ CLOCK = Path(".snakemake/crlmaze-clock")
 
 class Rules:
     def __init__(self, workflow: Any) -> None:
-        self._workflow = workflow
+        self._workflow, self._started = workflow, time.time()
         try:
             layers = [read_yaml(Path(path)) for path in workflow.overwrite_configfiles]
             layers.append(Layer("--config", workflow.config_settings.config or {}))
@@ -70,13 +71,11 @@ class Rules:
 
     def evaluate_inputs(self, wildcards: Any) -> list[Any]:
         run = _run(wildcards)
-        record = str(self.plan.folder(run) / records.RunRecord.FILE)
-        # Not ancient when it is about to be replaced, so that the jobs wait for one another.
-        need = self.plan.need(run)
-        return [
-            _clock(need is not Need.NOTHING),
-            record if need is Need.TRAINING else ancient(record),
-        ]
+        folder, stale = self.plan.folder(run), self.plan.need(run) is not Need.NOTHING
+        record, outputs = folder / records.RunRecord.FILE, map(folder.joinpath, records.EVALUATED)
+        # Ancient only if its time would mislead, so that forcing `train` still forces this.
+        touched = not stale and any(record.stat().st_mtime > o.stat().st_mtime for o in outputs)
+        return [_clock(stale), ancient(str(record)) if touched else record]
 
     def aggregate_inputs(self, _wildcards: Any) -> list[Any]:
         return [_clock(stale=not self.plan.aggregates_are_current())]
@@ -123,7 +122,7 @@ class Rules:
 
     def name_aggregates(self) -> None:
         manifest = self.results / MANIFEST
-        if manifest.exists() and manifest.stat().st_mtime >= CLOCK.stat().st_mtime:
+        if manifest.exists() and manifest.stat().st_mtime >= self._started:
             names = json.loads(manifest.read_bytes())["files"]
             kind = "REDUCED tables" if self.plan.config.reduced else "Tables"
             print(f"\n{kind} (also .csv and .tex) and figures (also .pdf):", file=sys.stderr)

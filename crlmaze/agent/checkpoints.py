@@ -3,20 +3,30 @@
 import pickle
 import sys
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 
-from crlmaze.errors import InputError
+from crlmaze.errors import DamagedRunError, InputError
 from crlmaze.files import atomic
 from crlmaze.records import FORMAT_VERSION
 
-CHECKPOINT_SECONDS = 45
 MAX_GPUS = 64
+UNREADABLE = (
+    zipfile.BadZipFile,
+    pickle.UnpicklingError,
+    RuntimeError,
+    ValueError,
+    KeyError,
+    EOFError,
+    OSError,
+)
 
 
-def save(path: Path, content: dict[str, Any]) -> None:
+def _save(path: Path, content: dict[str, Any]) -> None:
     with atomic(path) as file:
         try:
             torch.save(content, file)
@@ -25,41 +35,46 @@ def save(path: Path, content: dict[str, Any]) -> None:
             raise error.__context__ or error from None
 
 
-def load(path: Path) -> dict[str, Any]:
-    return torch.load(path, map_location="cpu", weights_only=True)
+def save_weights(path: Path, network: nn.Module) -> None:
+    _save(path, {name: tensor.cpu().clone() for name, tensor in network.state_dict().items()})
 
 
-def save_checkpoint(path: Path, key: str, state: dict[str, Any]) -> None:
-    save(path, {"format_version": FORMAT_VERSION, "key": key, "state": state})
-    if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(path):
-        raise InputError(
-            f"the strategy's state holds {unsafe[0]}, which a checkpoint cannot restore; "
-            "allowed: tensors, numbers, strings, and lists and dicts of them"
-        )
-
-
-def load_checkpoint(path: Path, key: str, device: torch.device) -> dict[str, Any] | None:
-    """The saved state, unless there is none, it is damaged, or other settings made it."""
-    if not path.exists():
-        return None
+def load_weights(path: Path) -> dict[str, Tensor]:
     try:
-        # torch writes a checksum for each tensor, but does not check it.
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():
-                raise zipfile.BadZipFile
-        gpus = {f"cuda:{index}": str(device) for index in range(MAX_GPUS)}
-        content = torch.load(path, map_location=gpus, weights_only=True)
-        if content["key"] == key:
-            return content["state"]
-        problem = "was made under other settings"
-    except (
-        zipfile.BadZipFile,
-        pickle.UnpicklingError,
-        RuntimeError,
-        ValueError,
-        KeyError,
-        EOFError,
-    ):
-        problem = "is damaged"
-    print(f"{path} {problem}; starting afresh.", file=sys.stderr)
-    return None
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except UNREADABLE:
+        raise DamagedRunError(f"{path} does not hold plain weights") from None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    # A hash of all that must be equal for a run to carry on from this file.
+    key: str
+
+    def save(self, state: dict[str, Any]) -> None:
+        _save(self.path, {"format_version": FORMAT_VERSION, "key": self.key, "state": state})
+        if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(self.path):
+            raise InputError(
+                f"the strategy's state holds {unsafe[0]}, which a checkpoint cannot restore; "
+                "allowed: tensors, numbers, strings, and lists and dicts of them"
+            )
+
+    def load(self, device: torch.device) -> dict[str, Any] | None:
+        """The saved state, unless there is none, it is damaged, or other settings made it."""
+        if not self.path.exists():
+            return None
+        try:
+            # torch writes a checksum for each tensor, but does not check it.
+            with zipfile.ZipFile(self.path) as archive:
+                if archive.testzip():
+                    raise zipfile.BadZipFile
+            gpus = {f"cuda:{index}": str(device) for index in range(MAX_GPUS)}
+            content = torch.load(self.path, map_location=gpus, weights_only=True)
+            if content["key"] == self.key:
+                return content["state"]
+            problem = "was made under other settings, with other code or on another kind of device"
+        except UNREADABLE:
+            problem = "is damaged"
+        print(f"{self.path} {problem}; starting afresh.", file=sys.stderr)
+        return None

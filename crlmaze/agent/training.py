@@ -35,7 +35,7 @@ class Trainer:
         self.stages = stages(batch.scenario.trained_maps, self.joint)
         self.stage_updates = job.training.updates
         self.total_updates = self.stage_updates * len(self.stages)
-        self.estimate_seconds = 0.0
+        self._estimate_seconds = 0.0
         self._batch, self._seed = batch, seed
         # A copy without `updates`, from which a strategy could work out the schedule.
         settings = LearnerSettings(
@@ -73,19 +73,22 @@ class Trainer:
                 event=events,
             )
 
+    def take_estimate_seconds(self) -> float:
+        """The time spent on importance estimates since the last call."""
+        seconds, self._estimate_seconds = self._estimate_seconds, 0.0
+        return seconds
+
     def state(self) -> dict[str, Any]:
         return {
             "learner": self.learner.state(),
             "strategy": self.strategy.state,
             "stage": self._stage,
             "games": self._games.state(),
-            "estimate_seconds": self.estimate_seconds,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.learner.restore(state["learner"])
         self.strategy.state = state["strategy"]
-        self.estimate_seconds = state["estimate_seconds"]
         self._enter_stage(state["stage"])
         self._games.restore(state["games"])
 
@@ -99,4 +102,4 @@ class Trainer:
             for index in range(batches):
                 stream = (Purpose.IMPORTANCE, self.learner.updates, index)
                 yield Games(self._batch, maps, self._seed, *stream).start()
-        self.estimate_seconds += time.perf_counter() - started
+        self._estimate_seconds += time.perf_counter() - started

@@ -9,10 +9,6 @@ from crlmaze.analysis.selection import current_runs
 from crlmaze.errors import InputError
 from crlmaze.files import write_atomic
 from crlmaze.plan import Plan
-from crlmaze.records import EvaluationRecord, RunRecord
-
-# The record that vouches for the rest goes last.
-FILES = (records.LOG, records.EPISODES, records.MATRIX, RunRecord.FILE, EvaluationRecord.FILE)
 
 
 def publish(plan: Plan, target: Path) -> int:
@@ -30,6 +26,6 @@ def publish(plan: Plan, target: Path) -> int:
     }
     new = copies.keys() - taken
     for folder in new:
-        for name in FILES:
+        for name in records.TRAINED + records.EVALUATED:
             write_atomic(folder / name, (copies[folder] / name).read_bytes())
     return len(new)
