@@ -10,6 +10,8 @@ results_dir: results
 maps_dir: maps
 # auto (CUDA if there is one, else CPU), cpu, cuda or cuda:N
 device: auto
+# The most that an interruption costs a run. A checkpoint takes about 0.2 s to write.
+checkpoint_seconds: 45
 # Marks every table and figure, and keeps such runs from replacing full ones.
 reduced: false
 

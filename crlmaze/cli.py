@@ -101,7 +101,7 @@ def train(
     from crlmaze.agent.hardware import choose_hardware
 
     hardware = choose_hardware(experiment.config.device, job.training.precision, _threads(threads))
-    train_run.train(job, game, seed, out, hardware)
+    train_run.train(job, game, seed, out, hardware, experiment.config.checkpoint_seconds)
 
 
 @app.command()

@@ -17,10 +17,12 @@ DEFAULT_CONFIG = Path("config/config.yaml")
 
 def base_layers() -> list[Layer]:
     """The paper's settings, under the working copy's own if there is one."""
-    paths = [SHIPPED / DEFAULT_CONFIG]
-    if DEFAULT_CONFIG.is_file() and not DEFAULT_CONFIG.samefile(paths[0]):
-        paths.append(DEFAULT_CONFIG)
-    return [read_yaml(path) for path in paths]
+    shipped = read_yaml(SHIPPED / DEFAULT_CONFIG)
+    if not DEFAULT_CONFIG.is_file():
+        return [shipped]
+    # These would win over the copy's general settings even after being deleted from it.
+    defaults = {**shipped.values, "scenario_settings": {}}
+    return [Layer(shipped.source, defaults), read_yaml(DEFAULT_CONFIG)]
 
 
 def _with_plain_names(values: Any, depth: int) -> Any:
@@ -120,25 +122,23 @@ class Experiment:
 
     def _lineage(self, strategy: str) -> tuple[str, list[str]]:
         """The strategy's class, and the names whose settings it takes, its own last."""
-        lineage = [strategy]
-        while True:
-            key = ("strategy_settings", lineage[0])
-            values = self.config.strategy_settings.get(lineage[0], {})
-            if "class" in values or ("like" not in values and lineage[0] in BUILT_IN):
-                kind = str(values.get("class", lineage[0]))
-                try:
-                    strategy_class(kind)
-                except InputError as error:
-                    raise self._error((*key, "class"), str(error)) from None
-                return kind, lineage
-            if "like" not in values:
-                problem = unknown("strategy", lineage[0], BUILT_IN)
-                raise self._error(key, f"{problem}; a new one needs `like` or `class`")
+        lineage, settings = [strategy], self.config.strategy_settings
+        while "like" in settings[lineage[0]]:
             others = [name for name in self.known_strategies if name not in lineage]
             try:
-                lineage.insert(0, _one_of("strategy", values["like"], others))
+                lineage.insert(0, _one_of("strategy", settings[lineage[0]]["like"], others))
             except InputError as error:
-                raise self._error((*key, "like"), str(error)) from None
+                raise self._error(("strategy_settings", lineage[0], "like"), str(error)) from None
+        owner = next((name for name in reversed(lineage) if "class" in settings[name]), lineage[0])
+        kind, key = str(settings[owner].get("class", owner)), ("strategy_settings", owner)
+        if "class" not in settings[owner] and kind not in BUILT_IN:
+            problem = unknown("strategy", kind, BUILT_IN)
+            raise self._error(key, f"{problem}; a new one needs `like` or `class`")
+        try:
+            strategy_class(kind)
+        except InputError as error:
+            raise self._error((*key, "class"), str(error)) from None
+        return kind, lineage
 
     def _check_names(self) -> None:
         config = self.config

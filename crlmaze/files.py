@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 PACKAGE = Path(__file__).parent
-# A wheel carries config/, maps/ and workflow/ inside the package; a checkout has them beside it.
+# A wheel carries a working copy's folders inside the package; a checkout has them beside it.
 SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
 
 PARTIAL_SUFFIX = ".partial"

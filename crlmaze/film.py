@@ -8,8 +8,8 @@ import imageio.v3 as imageio
 import numpy as np
 from PIL import Image, ImageDraw
 
-from crlmaze.agent.hardware import choose_hardware
 from crlmaze.agent.evaluate_run import load_policy, read_trained
+from crlmaze.agent.hardware import choose_hardware
 from crlmaze.envs.batch import Batch, Purpose, episode_seeds
 from crlmaze.envs.frames import Pixels, palette
 from crlmaze.envs.schedule import stages
@@ -89,7 +89,7 @@ def film(
             view = Image.fromarray(palette()[screen]).resize(
                 (WIDTH, HEIGHT), Image.Resampling.NEAREST
             )
-            caption = f"{run.scenario} M{map}, return {engine.total_reward:.0f}"
+            caption = f"{run.scenario} M{map}, return {batch.returns[0]:.0f}"
             frames.append(
                 np.hstack([np.asarray(view), plan.extend(engine.position(), reward, caption)])
             )
@@ -100,4 +100,4 @@ def film(
         {"duration": 1000 / rate, "loop": 0} if suffix == ".gif" else {"fps": rate}
     )
     write_atomic(out, imageio.imwrite("<bytes>", frames, extension=suffix, **options))
-    return engine.total_reward
+    return batch.returns[0]

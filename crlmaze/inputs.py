@@ -98,6 +98,15 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _decimal(loader: _Loader, node: yaml.ScalarNode) -> int | str:
+    """YAML 1.1 would read 064 as octal, and 1:30 as ninety."""
+    text = loader.construct_scalar(node)
+    return int(text) if re.fullmatch(r"[-+]?[0-9]{1,18}", text) else text
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _decimal)
+
+
 def parse_yaml(text: str | bytes, source: str) -> Layer:
     try:
         values = yaml.load(text, _Loader)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from typing import NamedTuple
 
 from crlmaze.settings import Training
 
@@ -12,32 +13,39 @@ MAX_THREADS = 4
 SLOW_STEPS_PER_SECOND = 120
 
 
+def _kept_frames(settings: Training, training: bool) -> int:
+    return settings.instances * settings.rollout_steps if training else 0
+
+
 def memory_mb(settings: Training, training: bool) -> int:
     """Enough for fp32, or for CUDA's libraries."""
-    kept_frames = settings.instances * settings.rollout_steps if training else 0
-    return round(1500 + 12 * settings.instances + 1.2 * kept_frames)
+    return round(1500 + 12 * settings.instances + 1.2 * _kept_frames(settings, training))
 
 
-def gpu_memory_mb(settings: Training) -> int:
-    return round(1000 + 0.8 * settings.instances * settings.rollout_steps)
+def gpu_memory_mb(settings: Training, training: bool, has_bf16: bool) -> int:
+    halved = settings.precision == "bf16" or (settings.precision == "auto" and has_bf16)
+    return round(1000 + (2.5 if halved else 5) * _kept_frames(settings, training))
 
 
 def runtime_minutes(steps: int) -> int:
     return 5 + steps // (60 * SLOW_STEPS_PER_SECOND)
 
 
-def free_gpu_memory_mb() -> list[int]:
-    """For each NVIDIA GPU that this process may use. Asks without loading torch."""
+class Gpu(NamedTuple):
+    free_mb: int
+    has_bf16: bool
+
+
+def visible_gpus() -> list[Gpu]:
+    """The NVIDIA GPUs that this process may use. Asks without loading torch."""
     if not (program := shutil.which("nvidia-smi")):
         return []
-    query = [program, "--query-gpu=index,uuid,memory.free", "--format=csv,noheader,nounits"]
-    lines = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
-    gpus = [
-        fields for line in lines if len(fields := line.split(", ")) == 3 and fields[2].isdigit()
-    ]
+    query = ["--query-gpu=index,uuid,memory.free,compute_cap", "--format=csv,noheader,nounits"]
+    lines = subprocess.run([program, *query], capture_output=True, text=True).stdout.splitlines()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return [
-        int(free)
-        for *names, free in gpus
-        if visible is None or set(names) & set(visible.split(","))
+        Gpu(int(fields[2]), float(fields[3]) >= 8)
+        for fields in (line.split(", ") for line in lines)
+        if len(fields) == 4 and fields[2].isdigit()
+        if visible is None or set(fields[:2]) & set(visible.split(","))
     ]

@@ -1,5 +1,6 @@
 """The configuration's schema. config/README.md describes each key."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,7 +22,6 @@ MAX_RUNS = 50_000
 
 Resolution = Annotated[Literal["320x240", "160x120"], lower_case]
 Seed = Annotated[Integer, Field(ge=0, lt=2**31)]
-Device = Annotated[str, lower_case, Field(pattern=r"^(auto|cpu|cuda(:[0-9]+)?)$")]
 
 
 class LearnerSettings(Model):
@@ -53,15 +53,29 @@ def _split(value: Any) -> Any:
     return [name for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
+def _folder(value: Any) -> Path:
+    # Snakemake would take braces for wildcards.
+    if not isinstance(value, str | int | Path) or not re.fullmatch(
+        r"[^{}\n\0]+", str(value).strip()
+    ):
+        raise ValueError(f"must be a folder's path, without braces; got {value!r}")
+    return Path(str(value).strip()).expanduser()
+
+
+def _device(value: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", value):
+        raise ValueError(f"allowed: auto, cpu, cuda or cuda:N; got {value!r}")
+    return value
+
+
+Device = Annotated[str, lower_case, AfterValidator(_device)]
 Names = Annotated[
     list[Name],
     BeforeValidator(_split),
     Field(min_length=1),
     AfterValidator(lambda names: list(dict.fromkeys(names))),
 ]
-Folder = Annotated[
-    Path, BeforeValidator(lambda value: str(value or "")), AfterValidator(Path.expanduser)
-]
+Folder = Annotated[Path, BeforeValidator(_folder)]
 Values = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {})]
 
 
@@ -73,6 +87,7 @@ class Config(Model):
     results_dir: Folder
     maps_dir: Folder
     device: Device
+    checkpoint_seconds: NonNegative
     reduced: bool
     training: Training
     evaluation: Evaluation

@@ -82,15 +82,10 @@ class Rules:
 
     def job_config(self, wildcards: Any) -> str:
         device = self.plan.config.device
-        if device == "auto" and (gpus := self._gpus_granted) is not None:
-            count = min(gpus, len(self._free_gpu_memory))
-            device = (
-                f"cuda:{self._position(wildcards) % count}"
-                if count > 1
-                else device
-                if gpus
-                else "cpu"
-            )
+        if device == "auto" and self._gpus_granted == 0:
+            device = "cpu"
+        elif device == "auto" and len(self._gpus) > 1:
+            device = f"cuda:{self._positions.get(_run(wildcards), 0) % len(self._gpus)}"
         return json.dumps(self.plan.experiment.slice(self._job(wildcards), device))
 
     def priority(self, wildcards: Any) -> int:
@@ -108,8 +103,9 @@ class Rules:
     def memory_mb(self, wildcards: Any, training: bool) -> int:
         return resources.memory_mb(self._job(wildcards).training, training)
 
-    def gpu_memory_mb(self, wildcards: Any) -> int:
-        return resources.gpu_memory_mb(self._job(wildcards).training)
+    def gpu_memory_mb(self, wildcards: Any, training: bool) -> int:
+        has_bf16 = all(gpu.has_bf16 for gpu in self._gpus)
+        return resources.gpu_memory_mb(self._job(wildcards).training, training, has_bf16)
 
     def runtime(self, wildcards: Any, training: bool) -> int:
         job, game = self._job(wildcards), self.plan.game(wildcards.scenario)
@@ -131,8 +127,13 @@ class Rules:
                     print(f"  {self.results / name}", file=sys.stderr)
 
     @cached_property
-    def _free_gpu_memory(self) -> list[int]:
-        return resources.free_gpu_memory_mb()
+    def _gpus(self) -> list[resources.Gpu]:
+        """Those that the runs share: the first, unless `--resources gpu=N` grants more."""
+        if self.plan.config.device == "cpu":
+            return []
+        if index := self.plan.config.device.partition(":")[2]:
+            return resources.visible_gpus()[int(index) :][:1]
+        return resources.visible_gpus()[: 1 if self._gpus_granted is None else self._gpus_granted]
 
     @property
     def _gpus_granted(self) -> int | None:
@@ -142,9 +143,8 @@ class Rules:
     def _limit_concurrency(self) -> None:
         """Runs share a GPU, so they ask for its memory and not for the `gpu` itself."""
         limits = {"mem_mb": psutil.virtual_memory().total // 2**20}
-        free = self._free_gpu_memory[: self._gpus_granted or 1]
-        if free and self.plan.config.device != "cpu" and self._gpus_granted != 0:
-            limits["gpu_mem_mb"] = min(free) * len(free)
+        if self._gpus:
+            limits["gpu_mem_mb"] = min(gpu.free_mb for gpu in self._gpus) * len(self._gpus)
         for name, limit in limits.items():
             if self._workflow.global_resources.get(name) is None:
                 self._workflow.register_resource(name, limit)
@@ -158,9 +158,6 @@ class Rules:
 
     def _job(self, wildcards: Any) -> Job:
         return self.plan.job(wildcards.scenario, wildcards.strategy)
-
-    def _position(self, wildcards: Any) -> int:
-        return self._positions.get(_run(wildcards), 0)
 
 
 def _run(wildcards: Any) -> Run:

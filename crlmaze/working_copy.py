@@ -5,7 +5,7 @@ from pathlib import Path
 from crlmaze.errors import InputError
 from crlmaze.files import SHIPPED, write_atomic
 
-FOLDERS = ("config", "maps", "workflow")
+FOLDERS = ("config", "examples", "maps", "workflow")
 
 
 def lay_out(target: Path) -> None:

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import time
@@ -44,6 +45,12 @@ def run(command, cwd=None, ok=True, **options):
     assert (done.returncode == 0) == ok, output
     assert "Traceback" not in output, output
     return output
+
+
+def planned(output, rule):
+    """The runs for which Snakemake's output lists that rule, as scenario/strategy/seed."""
+    pattern = rf"^(?:local)?rule {rule}:.*?wildcards: scenario=(\w+), strategy=(\w+), seed=(\d+)"
+    return {"/".join(run) for run in re.findall(pattern, output, re.M | re.S)}
 
 
 def wait_for(condition, seconds=120):

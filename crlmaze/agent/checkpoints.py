@@ -51,6 +51,7 @@ class Checkpoint:
     path: Path
     # A hash of all that must be equal for a run to carry on from this file.
     key: str
+    every_seconds: float
 
     def save(self, state: dict[str, Any]) -> None:
         _save(self.path, {"format_version": FORMAT_VERSION, "key": self.key, "state": state})

@@ -21,8 +21,6 @@ from crlmaze.stamps import training_stamp, versions
 from crlmaze.wad.build import Game
 from crlmaze.wad.iwad import IWAD
 
-CHECKPOINT_SECONDS = 45
-
 
 @dataclass
 class Journal:
@@ -36,10 +34,12 @@ class Journal:
     precisions: dict[str, str] = field(default_factory=dict)
 
 
-def train(job: Job, game: Game, seed: int, folder: Path, hardware: Hardware) -> None:
+def train(
+    job: Job, game: Game, seed: int, folder: Path, hardware: Hardware, checkpoint_seconds: float
+) -> None:
     stamp, settings = training_stamp(job, game), job.training
     key = digest(stamp.model_dump(), seed, hardware.device.type)
-    checkpoint = checkpoints.Checkpoint(folder / records.CHECKPOINT, key)
+    checkpoint = checkpoints.Checkpoint(folder / records.CHECKPOINT, key, checkpoint_seconds)
     with exclusive(folder):
         if _already_trained(folder, stamp, seed):
             print(f"{folder} is already trained.")
@@ -108,7 +108,7 @@ def _run(
                 name = records.weights_file(trainer.stages[stages_done - 1][-1])
                 checkpoints.save_weights(folder / name, trainer.learner.network)
                 journal.weights[name] = checksum(folder / name)
-            if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            if time.monotonic() - saved_at > checkpoint.every_seconds:
                 checkpoint.save({"journal": vars(journal), "trainer": trainer.state()})
                 saved_at = time.monotonic()
             watch.lap("saving")

@@ -76,7 +76,7 @@ def improvement_table(metrics: pd.DataFrame) -> Table:
     rows: list[Row] = [[label(x), *(texts.get((x, y), "") for y in strategies)] for x in strategies]
     caption = (
         "The probability that the row's strategy has a higher A than the column's, on the same "
-        f"scenario and seed, over the n seeds that both have finished in every scenario. {INTERVALS}"
+        f"scenario and seed, over the n seeds that both finished in every scenario. {INTERVALS}"
     )
     frame = pd.DataFrame(
         [(*pair, *e) for pair, e in odds.items()], columns=["strategy", "beats", *Estimate._fields]

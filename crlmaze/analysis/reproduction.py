@@ -131,8 +131,8 @@ def reproduction_page(results: Results) -> str | None:
             f"- Diagonal cells within {DIAGONAL_TOLERANCE} of the paper's: "
             f"{near} of {len(errors)} ({near / len(errors):.0%}; we expect {DIAGONAL_SHARE:.0%}). "
             f"Ours minus the paper's is {errors.mean():.0f} on average.",
-            f"- Strategies whose Avg. A is within {AVERAGE_TOLERANCE} of the paper's: "
-            f"{sum(abs(gap) <= AVERAGE_TOLERANCE for gap in gaps)} of {len(gaps)} (we expect all).\n",
+            f"- Avg. A within {AVERAGE_TOLERANCE} of the paper's, which we expect of all: "
+            f"{sum(abs(gap) <= AVERAGE_TOLERANCE for gap in gaps)} of {len(gaps)}.\n",
             "## A\n",
             scores.markdown(),
             "## Every cell\n",

@@ -59,12 +59,8 @@ class Batch:
         self.close()
 
     @property
-    def playing(self) -> list[Engine]:
-        return self.engines[: len(self.frames)]
-
-    @property
     def episodes(self) -> list[Episode]:
-        return [engine.episode for engine in self.playing]
+        return [engine.episode for engine in self.engines[: len(self.frames)]]
 
     @property
     def finished(self) -> bool:
@@ -72,7 +68,7 @@ class Batch:
 
     @property
     def returns(self) -> list[float]:
-        return [engine.total_reward for engine in self.playing]
+        return [episode.total_reward for episode in self.episodes]
 
     def play(self, episodes: Sequence[Episode]) -> None:
         """Start or resume one episode per engine. Engines left over stay idle."""

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -40,6 +40,7 @@ class Episode:
     map: int
     seed: int
     actions: list[int] = field(default_factory=list)
+    total_reward: float = 0.0
 
 
 class Engine:
@@ -50,7 +51,6 @@ class Engine:
         if Path("_vizdoom.cfg").exists():
             raise InputError("ViZDoom would let ./_vizdoom.cfg change the game: move that file")
         self.episode = Episode(map=1, seed=0)
-        self.total_reward = 0.0
         # Odd while a call is waiting for the process; the watchdog reads it.
         self.heartbeat = 0
         self._cfg = scratch.cfg
@@ -63,13 +63,16 @@ class Engine:
 
     def play(self, episode: Episode) -> None:
         """Go to where `episode` stands."""
-        self.episode = Episode(episode.map, episode.seed, list(episode.actions))
+        self.episode = replace(episode, actions=list(episode.actions))
         self._with_restarts(self._replay)
 
     def step(self, action: int) -> float:
         reward = self._with_restarts(lambda: self._game.make_action(BUTTONS[action], self._tics))
         self.episode.actions.append(action)
-        return self._earn(reward)
+        # The WAD's running total wraps round, as it may when a scenario's rewards are large.
+        reward = (reward + REWARD_RANGE / 2) % REWARD_RANGE - REWARD_RANGE / 2
+        self.episode.total_reward += reward
+        return reward
 
     def screen(self) -> Pixels | None:
         """Palette indices, or None once the episode is over."""
@@ -93,12 +96,6 @@ class Engine:
         # ViZDoom would wait for a hung process without releasing the GIL to the watchdog.
         self.kill()
         self._game.close()
-
-    def _earn(self, reward: float) -> float:
-        # The WAD's running total wraps round, as it may when a scenario's rewards are large.
-        reward = (reward + REWARD_RANGE / 2) % REWARD_RANGE - REWARD_RANGE / 2
-        self.total_reward += reward
-        return reward
 
     def _with_restarts(self, call: Callable[[], Result]) -> Result:
         for attempt in range(ATTEMPTS):
@@ -142,5 +139,3 @@ class Engine:
             game.set_action(BUTTONS[action])
             game.advance_action(self._tics, update_state=number == len(actions))
             self.heartbeat += 2
-        self.total_reward = 0.0
-        self._earn(game.get_total_reward())

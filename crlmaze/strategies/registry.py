@@ -23,6 +23,7 @@ BUILT_IN = {
     "l2": "L2",
     "mas": "MAS",
     "replay": "Replay",
+    "sup_same_start": "SupSameStart",
 }
 
 

@@ -186,7 +186,7 @@ def _resolve_map(
     total = sum(k.initial + (file.episode_tics // k.every if k.every else 0) for k in kinds)
     if total > MAX_OBJECTS:
         problem = f"{total:,} objects in an episode is past the limit of {MAX_OBJECTS:,}"
-        raise blame(layers, ("objects",), problem)
+        raise blame(layers[-1:], ("objects",), problem)
     key = digest(repr(settings.maze))
     if key not in mazes:
         mazes[key] = _resolve_maze(settings.maze, layers, maps_dir)

@@ -6,7 +6,11 @@ rule aggregate:
         grid.matrices(),
         grid.views(grid.plan.runs_dir),
     output:
-        report(RESULTS / "summary.html", caption="../report/summary.rst", category="Results"),
+        report(
+            RESULTS / "summary.html",
+            caption="../report/summary.rst",
+            category="Results",
+        ),
     log:
         RESULTS / "logs/aggregate.log",
     localrule: True

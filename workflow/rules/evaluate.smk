@@ -14,7 +14,7 @@ rule evaluate:
     threads: grid.threads
     resources:
         mem_mb=lambda wildcards: grid.memory_mb(wildcards, training=False),
-        gpu_mem_mb=grid.gpu_memory_mb,
+        gpu_mem_mb=lambda wildcards: grid.gpu_memory_mb(wildcards, training=False),
         runtime=lambda wildcards: grid.runtime(wildcards, training=False),
     params:
         crlmaze=grid.command,

@@ -15,7 +15,7 @@ rule train:
     threads: grid.threads
     resources:
         mem_mb=lambda wildcards: grid.memory_mb(wildcards, training=True),
-        gpu_mem_mb=grid.gpu_memory_mb,
+        gpu_mem_mb=lambda wildcards: grid.gpu_memory_mb(wildcards, training=True),
         runtime=lambda wildcards: grid.runtime(wildcards, training=True),
     params:
         crlmaze=grid.command,
