@@ -225,7 +225,8 @@ def heat_maps(results: Results) -> Figure:
         every = -(-table.shape[1] // MAX_ANNOTATED_MAPS)
         axes.set_axis_on()
         axes.set_xticks(range(0, table.shape[1], every), [f"M{m}" for m in table.columns[::every]])
-        axes.set_yticks(range(0, table.shape[0], every), [f"M{m}" for m in table.index[::every]])
+        after = [f"M{m}" for m in table.index[::every]] if table.index[0] == 1 else ["all"]
+        axes.set_yticks(range(0, table.shape[0], every), after)
         axes.tick_params(labelsize=8, length=0)
         axes.set_title(
             f"{label(str(scenario))}, {label(str(strategy))}, {_seeds(rows['seed'].nunique())}",
