@@ -16,6 +16,7 @@ from snakemake.io import ancient
 
 from crlmaze import records, resources
 from crlmaze.config import Experiment
+from crlmaze.envs.cores import available_cores
 from crlmaze.errors import CRLMazeError
 from crlmaze.inputs import Layer, read_yaml
 from crlmaze.plan import MANIFEST, Need, Plan, Run
@@ -48,7 +49,9 @@ class Rules:
         self._positions = {run: position for position, run in enumerate(plan.runs)}
         if workflow.is_main_process:
             CLOCK.parent.mkdir(exist_ok=True)
-            CLOCK.touch()
+            # Snakemake overlooks a new time if a small file's content is the same.
+            CLOCK.write_text(str(self._started))
+            self._default_to_all_cores()
             self._limit_concurrency()
 
     def wad_files(self) -> list[Path]:
@@ -139,6 +142,13 @@ class Rules:
     def _gpus_granted(self) -> int | None:
         granted = self._workflow.global_resources.get("gpu")
         return None if granted is None else getattr(granted, "value", granted)
+
+    def _default_to_all_cores(self) -> None:
+        # Not in the default profile, where it would also cap the cores used on a cluster.
+        given = self._workflow.resource_settings
+        if given.cores is None and given.nodes is None:
+            given.cores = available_cores()
+            self._workflow.register_resource("_cores", given.cores)
 
     def _limit_concurrency(self) -> None:
         """Runs share a GPU, so they ask for its memory and not for the `gpu` itself."""

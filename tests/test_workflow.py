@@ -24,8 +24,9 @@ shares_smoke = pytest.mark.xdist_group("smoke")
 def test_the_default_is_200_runs_seed_by_seed(working_copy):
     output = run([*SNAKEMAKE, "-n", "--cores", "32", "--resources", "gpu=1"])
     assert len(planned(output, "train")) == len(planned(output, "evaluate")) == 200
-    seeds = [int(seed) for seed in re.findall(r"^rule train:.*?seed=(\d+)", output, re.M | re.S)]
-    assert seeds == sorted(seeds)
+    jobs = re.findall(r"^rule \w+:.*?seed=(\d+)\s+priority: (\d+)", output, re.M | re.S)
+    seeds = [int(seed) for seed, _ in sorted(jobs, key=lambda job: -int(job[1]))]
+    assert seeds == sorted(list(range(10)) * 40)
     assert not re.search(r"resources:.*\bgpu=|threads: [2-9]", output)
 
 
