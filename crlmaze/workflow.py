@@ -67,10 +67,7 @@ class Rules:
         return [_clock(stale=not self.plan.game(wildcards.scenario).is_in(self.results / "wads"))]
 
     def train_inputs(self, wildcards: Any) -> list[Any]:
-        stale = self.plan.need(_run(wildcards)) is Need.TRAINING
-        # A deleted WAD is built again, which must not make finished runs look old.
-        wads = [path for path in self._wad_files(wildcards.scenario) if stale or path.exists()]
-        return [_clock(stale), *(ancient(str(path)) for path in wads)]
+        return self._playing_inputs(wildcards, self.plan.need(_run(wildcards)) is Need.TRAINING)
 
     def evaluate_inputs(self, wildcards: Any) -> list[Any]:
         run = _run(wildcards)
@@ -78,7 +75,10 @@ class Rules:
         record, outputs = folder / records.RunRecord.FILE, map(folder.joinpath, records.EVALUATED)
         # Ancient only if its time would mislead, so that forcing `train` still forces this.
         touched = not stale and any(record.stat().st_mtime > o.stat().st_mtime for o in outputs)
-        return [_clock(stale), ancient(str(record)) if touched else record]
+        return [
+            *self._playing_inputs(wildcards, stale),
+            ancient(str(record)) if touched else record,
+        ]
 
     def aggregate_inputs(self, _wildcards: Any) -> list[Any]:
         return [_clock(stale=not self.plan.aggregates_are_current())]
@@ -158,6 +158,12 @@ class Rules:
         for name, limit in limits.items():
             if self._workflow.global_resources.get(name) is None:
                 self._workflow.register_resource(name, limit)
+
+    def _playing_inputs(self, wildcards: Any, stale: bool) -> list[Any]:
+        wads = self._wad_files(wildcards.scenario)
+        # Snakemake does not look at a job below one that will run, so a stale job must follow its
+        # WAD. A current job must not, even if that WAD was deleted.
+        return [_clock(stale), *(wads if stale else [ancient(str(p)) for p in wads if p.exists()])]
 
     def _wad_files(self, scenario: str) -> list[Path]:
         return list(self.plan.game(scenario).files(self.results / "wads"))

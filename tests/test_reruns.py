@@ -85,6 +85,8 @@ def test_a_map_reruns_exactly_what_depends_on_it():
     edit("maps/tiny.yaml", "RROCK19", "RROCK13")
     edit("maps/other.yaml", "light: 99", "light: 98")
     assert redone() == ({"tiny/naive/0", "tiny/anchor/0"}, {"other/naive/0", "other/anchor/0"})
+    shutil.rmtree("results/smoke/wads")
+    assert redone() == ({"tiny/naive/0", "tiny/anchor/0"}, {"other/naive/0", "other/anchor/0"})
 
 
 def test_times_comments_cores_and_deletions_rerun_nothing():
