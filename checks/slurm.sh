@@ -9,7 +9,7 @@ root=$(mktemp -d)
 daemons=()
 finish() {
     scancel --user root || true
-    kill "${daemons[@]}" || true
+    kill "${daemons[@]}" 2>/dev/null || true
     wait
     rm -rf "$root"
 }
@@ -46,6 +46,13 @@ GresTypes=gpu
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000 Gres=gpu:1
 PartitionName=main Nodes=localhost Default=YES MaxTime=INFINITE State=UP
 CONF
+# The executor clears SLURM_* variables, and this Slurm's settings are not in /etc.
+mkdir bin
+for program in sacct sacctmgr sbatch scancel scontrol sinfo squeue srun; do
+    printf '#!/bin/sh\nSLURM_CONF=%q exec %q "$@"\n' "$SLURM_CONF" "$(command -v $program)" >bin/$program
+    chmod +x bin/$program
+done
+PATH=$root/bin:$PATH
 # A stand-in, so that the GPU profile's request can be scheduled.
 echo "Name=gpu File=/dev/null" >gres.conf
 sleep 1
@@ -75,6 +82,7 @@ run=results/smoke/runs/texture/unsup/seed0
 
 snakemake --profile workflow/profiles/slurm "${polling[@]}" "${smoke[@]}" >snakemake.log 2>&1 &
 workflow=$!
+daemons+=($workflow)
 wait_for "[ -e $run/checkpoint.pt ]"
 scancel "$(squeue --noheader --format '%i %k' | awk '/train.*unsup/ {print $1}')"
 wait $workflow || { tail -40 snakemake.log; exit 1; }
