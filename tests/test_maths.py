@@ -22,6 +22,7 @@ def test_loss_by_hand():
     # Returns: 0.01 x 100 + 0.5 x 4 = 3 and, at an episode's end, 0.01 x -50 = -0.5.
     rollout = a2c.Rollout(
         frames=None,
+        features=None,
         actions=tensor([[0, 2], [1, 1]]),
         rewards=tensor([[100.0, -50], [999, 999]]),
         ended=tensor([[False, True], [False, False]]),
@@ -125,3 +126,13 @@ def test_batch_norm_takes_each_step_on_its_own_and_stores_the_average():
     assert_close(ours(rollout), expected)
     assert_close(ours(rollout[0]), expected[0])
     assert_close(ours.eval()(rollout[0]), torchs.eval()(rollout[0]))
+
+
+def test_heads_beside_a_reference_ignore_a_shift_of_all_features():
+    network, generator = seeded_network("selu", 0), torch.manual_seed(0)
+    reference, features = torch.randn(50, 128, generator=generator).split([45, 5])
+    shift = torch.zeros(128, requires_grad=True)
+    logits, _ = network.heads_beside(features + shift, reference + shift)
+    assert_close(logits[:2], network.heads_beside(features[:2], reference)[0])
+    logits.sum().backward()
+    assert shift.grad.abs().max() < 1e-4

@@ -10,6 +10,8 @@ from torch.nn import functional
 @dataclass(frozen=True)
 class Rollout:
     frames: Tensor
+    # The large linear layer's output, before batch norm.
+    features: Tensor
     actions: Tensor
     # Unscaled.
     rewards: Tensor

@@ -205,6 +205,10 @@ class DirectLayers(Layers):
         super().__init__(selu, dtype)
         self._coefficients = (SCALE, SCALE * ALPHA) if selu else (1.0, 0.0)
         self._layers, self._space = _convolutions(), _Workspace()
+        # Read whole at every step. numpy puts an array this large on huge pages.
+        memory = np.empty(FEATURES * FLAT_SIZE // 2 + 16, np.uint32)
+        aligned = memory[-memory.ctypes.data % 64 // 4 :][: len(memory) - 16]
+        self._linear_blocks = aligned.reshape(FEATURES // COLUMNS, -1)
 
     def split(self, frames: Tensor, keep: bool, threads: int) -> Sequence[Tensor]:
         # Grouping matters only to the backward pass, and fewer groups mean fewer calls.
@@ -216,8 +220,9 @@ class DirectLayers(Layers):
         self._backward = [layer.pack_backward(kernel) for layer, kernel in pairs[1:]]
         self._bias_words = [_words(bias.clone()) for bias in biases]
         self.linear = linear.to(self.dtype)
-        blocks = self.linear.view(torch.int32).split(COLUMNS)
-        self._linear_blocks = [_words(block.T.contiguous().view(-1)) for block in blocks]
+        blocks = self.linear.view(torch.int32).view(FEATURES // COLUMNS, COLUMNS, -1)
+        for packed, block in zip(self._linear_blocks, blocks, strict=True):
+            torch.from_numpy(packed.view(np.int32)).view(-1, COLUMNS).copy_(block.T)
 
     def convolve(self, frames: Tensor, keep: bool) -> Chunk:
         # What is not kept shares one frame's worth of memory, which stays in cache.

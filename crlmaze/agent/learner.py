@@ -47,13 +47,14 @@ class Learner:
         self._tape = Tape()
         self._reseed()
 
-    def forward(self, frames: Tensor, frozen_statistics: bool = False) -> tuple[Tensor, Tensor]:
-        """Logits and values of uint8 frames [..., 120, 160, 3], for use in this update's loss."""
+    def forward(self, frames: Tensor, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """Logits and values of uint8 frames [..., 120, 160, 3], for use in this update's loss.
+
+        Batch norm takes its statistics from this update's `rollout`.
+        """
         features = self._encoder.forward(frames.flatten(end_dim=-4), self._tape)
-        self.network.train(not frozen_statistics)
-        outputs = self.network.heads(features.unflatten(0, frames.shape[:-3]))
-        self.network.train()
-        return outputs
+        logits, values = self.network.heads_beside(features, rollout.features.flatten(end_dim=1))
+        return logits.view(*frames.shape[:-3], ACTIONS), values.view(frames.shape[:-3])
 
     def consolidate(self, anchor: Tensor, stiffness: Tensor | float) -> None:
         """Add stiffness/2 (weights - anchor)^2 to all later losses."""
@@ -113,7 +114,8 @@ class Learner:
                 actions[step] = self.network.best_actions(features[-1])
             rewards[step], ended[step] = games.step(actions[step].tolist())
         played = (torch.from_numpy(array).to(device) for array in (actions, rewards, ended))
-        return Rollout(frames, *played, *self.network.heads(torch.stack(features)))
+        stacked = torch.stack(features)
+        return Rollout(frames, stacked, *played, *self.network.heads(stacked))
 
     def update(self, rollout: Rollout, extra_loss: Tensor | None = None) -> tuple[float, float]:
         """Take one step of Adam. Returns the A2C loss, and what the strategy added to it."""

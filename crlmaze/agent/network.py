@@ -31,6 +31,8 @@ class BatchNorm(nn.Module):
 
     mean: Tensor
     variance: Tensor
+    # While set, only this many leading rows decide the statistics.
+    counted_rows = 0
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,17 +43,23 @@ class BatchNorm(nn.Module):
         self.register_buffer("variance", torch.ones(FEATURES))
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.counted_rows:
+            variance, mean = torch.var_mean(x[: self.counted_rows], dim=0)
+            return self._normalise(x, mean, variance)
         if x.dim() == 2:
             stored = (None, None) if self.training else (self.mean, self.variance)
             return functional.batch_norm(
                 x, *stored, self.weight, self.bias, self.training, eps=EPSILON
             )
         if not self.training:
-            return self.forward(x.flatten(end_dim=-2)).view_as(x)
+            return self._normalise(x, self.mean, self.variance)
         variance, mean = torch.var_mean(x, dim=1, correction=0, keepdim=True)
         instances = x.shape[1]
         self.mean = mean.detach().mean((0, 1))
         self.variance = variance.detach().mean((0, 1)) * instances / (instances - 1)
+        return self._normalise(x, mean, variance)
+
+    def _normalise(self, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         return (x - mean) * (variance + EPSILON).rsqrt() * self.weight + self.bias
 
 
@@ -82,6 +90,20 @@ class Network(nn.Module):
     def heads(self, features: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.activation(self.norm(features))
         return self.policy(hidden), self.value(hidden).squeeze(-1)
+
+    def heads_beside(self, features: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
+        """The heads under the statistics of `reference`. Both are [rows, features].
+
+        Gradients flow through those statistics. Held constant, they would let a loss chase
+        shifts of all features that batch norm then undoes, and learning would stall.
+        """
+        norms = [module for module in self.modules() if isinstance(module, BatchNorm)]
+        for norm in norms:
+            norm.counted_rows = len(reference)
+        logits, values = self.heads(torch.cat([reference, features]))
+        for norm in norms:
+            norm.counted_rows = 0
+        return logits[len(reference) :], values[len(reference) :]
 
     @torch.no_grad()
     def best_actions(self, features: Tensor) -> list[int]:

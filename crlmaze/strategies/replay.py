@@ -60,7 +60,7 @@ class Replay(Strategy):
         chosen = learner.random.integers(len(stored), size=settings.replayed)
         old = {key: torch.stack([stored[index][key] for index in chosen], dim=1) for key in STORED}
         # Earlier maps will be tested under the present map's statistics, so replay under them.
-        logits, values = learner.forward(old.pop("frames"), frozen_statistics=True)
+        logits, values = learner.forward(old.pop("frames"), rollout)
         old = {key: tensor.to(logits.device) for key, tensor in old.items()}
 
         log_policy = a2c.log_probability(logits, old["actions"])
