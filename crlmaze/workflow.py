@@ -85,7 +85,7 @@ class Rules:
 
     def job_config(self, wildcards: Any) -> str:
         device = self.plan.config.device
-        if device == "auto" and self._gpus_granted == 0:
+        if device == "auto" and self._granted("gpu") == 0:
             device = "cpu"
         elif device == "auto" and len(self._gpus) > 1:
             device = f"cuda:{self._positions.get(_run(wildcards), 0) % len(self._gpus)}"
@@ -136,15 +136,14 @@ class Rules:
             return []
         if index := self.plan.config.device.partition(":")[2]:
             return resources.visible_gpus()[int(index) :][:1]
-        return resources.visible_gpus()[: 1 if self._gpus_granted is None else self._gpus_granted]
+        granted = self._granted("gpu")
+        return resources.visible_gpus()[: 1 if granted is None else granted]
 
-    @property
-    def _gpus_granted(self) -> int | None:
-        granted = self._workflow.global_resources.get("gpu")
-        return None if granted is None else getattr(granted, "value", granted)
+    def _granted(self, resource: str) -> int | None:
+        return self._workflow.global_resources.get(resource).value
 
     def _default_to_all_cores(self) -> None:
-        # Not in the default profile, where it would also cap the cores used on a cluster.
+        # Not in the default profile, where it would override a plain -j and cap cluster threads.
         given = self._workflow.resource_settings
         if given.cores is None and given.nodes is None:
             given.cores = available_cores()
@@ -156,8 +155,8 @@ class Rules:
         if self._gpus:
             limits["gpu_mem_mb"] = min(gpu.free_mb for gpu in self._gpus) * len(self._gpus)
         for name, limit in limits.items():
-            if self._workflow.global_resources.get(name) is None:
-                self._workflow.register_resource(name, limit)
+            if self._granted(name) is None:
+                self._workflow.register_resource(name, max(1, limit))
 
     def _playing_inputs(self, wildcards: Any, stale: bool) -> list[Any]:
         wads = self._wad_files(wildcards.scenario)

@@ -174,6 +174,7 @@ def test_the_published_runs_redraw_with_no_training(working_copy):
     shutil.copytree(SHIPPED / "results/published", "results/published")
     output = run([*SNAKEMAKE, "published", "--cores", "1"])
     assert not planned(output, "train") and "Left out" not in output
+    assert Path("results/summary.html").stat().st_size < 1_500_000
     assert (
         Path("results/tables/reproduction.md").read_text()
         == (SHIPPED / "docs/reproduction.md").read_text()
@@ -221,3 +222,14 @@ def test_installed_outside_the_checkout(source, tmp_path):
     target = "results/smoke/runs/texture/naive/seed0/matrix.csv"
     run([*SNAKEMAKE, target, *SMOKE], **options)
     assert len((tmp_path / target).read_text().splitlines()) == 10
+
+
+def test_runs_start_seed_by_seed_and_no_more_at_once_than_the_gpu_holds(working_copy, tmp_path):
+    program = tmp_path / "nvidia-smi"
+    program.write_text("#!/bin/sh\necho '0, GPU-a, 1500, 9.0'\n")
+    program.chmod(0o755)
+    targets = [f"results/smoke/runs/tiny/naive/seed{seed}/run.json" for seed in (1, 0)]
+    choice = ["--config", "scenarios=tiny", "strategies=naive", "seeds=2", "override={updates: 1}"]
+    command = [*SNAKEMAKE, *targets, "--cores", "2", "--resources", "gpu=1", *SMOKE, *choice]
+    output = run(command, env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert re.findall(r"seed=(\d)", output) == ["0", "1"] and "Execute 2" not in output

@@ -58,7 +58,7 @@ def metrics_table(metrics: pd.DataFrame) -> Table:
                 data += [(group, strategy, name, *e) for name, e in estimates.items() if e.seeds]
         sections.append(rows)
     header = ["Scenario", "Strategy", "Seeds", *(title for title, *_ in columns.values())]
-    caption = f"Metrics. {INTERVALS} The average takes the seeds finished in each scenario."
+    caption = f"{INTERVALS} The average takes the seeds finished in all scenarios."
     frame = pd.DataFrame(data, columns=[*CELL, "metric", *Estimate._fields])
     return Table("metrics", caption, header, [rows for rows in sections if rows], frame)
 

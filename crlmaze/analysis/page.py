@@ -2,9 +2,14 @@
 
 import html
 from base64 import b64encode
+from io import BytesIO
+
+from PIL import Image
 
 from crlmaze.analysis.markup import Table
 
+# Snakemake's report shows this page as a data URL, which Chromium leaves blank beyond 2 MiB.
+MAX_BYTES = 1_500_000
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 75rem; margin: 2rem auto; padding: 0 1rem }
 section { overflow-x: auto }
@@ -34,10 +39,24 @@ TITLES = {
 
 
 def page(notes: list[str], tables: list[Table], pictures: dict[str, bytes]) -> str:
-    parts = {table.name: table.html() for table in tables} | {
-        name: f'<img alt="{TITLES[name]}" src="data:image/png;base64,{b64encode(png).decode()}">'
-        for name, png in pictures.items()
-    }
+    """With the pictures as sharp as the size limit allows."""
+    texts = {table.name: table.html() for table in tables}
+    for width in (1300, 1000, 750, 500, 300):
+        images = {name: _image(name, png, width) for name, png in pictures.items()}
+        if len(text := _assemble(notes, texts | images)) < MAX_BYTES:
+            break
+    return text
+
+
+def _image(name: str, png: bytes, width: int) -> str:
+    picture, webp = Image.open(BytesIO(png)).convert("RGB"), BytesIO()
+    picture.thumbnail((width, 10 * width))
+    picture.save(webp, "webp", quality=75, method=2)
+    source = f"data:image/webp;base64,{b64encode(webp.getvalue()).decode()}"
+    return f'<img alt="{TITLES[name]}" src="{source}">'
+
+
+def _assemble(notes: list[str], parts: dict[str, str]) -> str:
     names = [name for name in TITLES if name in parts]
     return "\n".join(
         [

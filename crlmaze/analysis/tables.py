@@ -92,7 +92,7 @@ def table2(matrix: pd.DataFrame, metrics: pd.DataFrame) -> Table:
     data = grid.data("mean", "mean_return").merge(a.stack().rename("A").reset_index())
     data[["avg_A", "avg_A_sd"]] = [averages[strategy] for strategy in data["strategy"]]
     caption = (
-        "Table 2. Mean test return on each map (columns) after training on each map (rows). A is "
+        "Mean test return on each map (columns) after training on each map (rows). A is "
         "the mean of the lower triangle; the best is in bold and the second best is marked. "
         "Avg. A is the mean ± population SD over the scenarios shown."
     )
@@ -102,7 +102,7 @@ def table2(matrix: pd.DataFrame, metrics: pd.DataFrame) -> Table:
 def table3(matrix: pd.DataFrame) -> Table:
     grid = _Grid(matrix)
     sections = [grid.section(scenario, "std") for scenario in grid.scenarios]
-    caption = "Table 3. Sample SD over seeds of each cell of Table 2. It takes two seeds."
+    caption = "Sample SD over seeds of each mean test return. It takes two seeds."
     return Table("table3", caption, grid.header, sections, grid.data("std", "sd"))
 
 
@@ -114,7 +114,7 @@ def table4(metrics: pd.DataFrame) -> Table:
         for scenario, strategy, mean, sd, seeds in scores.itertuples(index=False)
     ]
     caption = (
-        "Table 4. Training on all maps at once: mean test return over the maps, "
+        "Training on all maps at once: mean test return over the maps, "
         "and its sample SD over seeds."
     )
     return Table(
@@ -141,9 +141,7 @@ def table5(settings: Iterable[tuple[str, str, dict[str, object]]]) -> Table:
         columns=[*CELL, "setting", "value"],
     )
     header = ["Scenario", "Setting", *map(label, strategies)]
-    return Table(
-        "table5", "Table 5. The settings of each scenario and strategy.", header, sections, data
-    )
+    return Table("table5", "The settings of each scenario and strategy.", header, sections, data)
 
 
 def _setting(value: object) -> str:
