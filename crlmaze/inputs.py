@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from crlmaze.errors import InputError
 
 MAX_FILE_BYTES = 2_000_000
+MAX_VALUES = 1_000_000
 
 Key = tuple[str | int, ...]
 
@@ -111,13 +112,26 @@ def parse_yaml(text: str | bytes, source: str) -> Layer:
     try:
         values = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{source}: {line}{error.problem}") from None
+        problem = error.problem
+        if error.problem_mark:
+            # Quoted, so that a tab or a no-break space shows.
+            number = error.problem_mark.line
+            lines = (text if isinstance(text, str) else text.decode(errors="replace")).split("\n")
+            problem = f"line {number + 1}: {problem}, in {[*lines, ''][number][:70]!r}"
+        raise InputError(f"{source}: {problem}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source}: {str(error).splitlines()[0]}; save it as UTF-8") from None
-    if not isinstance(values, dict | None):
-        raise InputError(f"{source}: expected lines of the form 'key: value'")
-    return Layer(source, values or {})
+    if not isinstance(values, dict):
+        raise InputError(f"{source}: expected lines of the form 'key: value', and found none")
+    # Aliases can make a short file stand for any number of values.
+    found: list[Any] = [values]
+    for value in found:
+        found += (
+            value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        )
+        if len(found) > MAX_VALUES:
+            raise InputError(f"{source}: holds more than the limit of {MAX_VALUES:,} values")
+    return Layer(source, values)
 
 
 def read_yaml(path: Path) -> Layer:

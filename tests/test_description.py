@@ -47,7 +47,9 @@ def test_the_further_scenarios():
     ("text", "message"),
     [
         ("maps: []", "maps: List should have at least 1 item"),
-        ("", "maps: is required"),
+        ("", "found none"),
+        ("looks: {}", "maps: is required"),
+        ("maps: &loop [*loop, *loop]", "more than the limit of 1,000,000 values"),
         ("maps: [{}, {ligth: 3}]", "maps[2].ligth: unknown key 'ligth'; did you mean 'light'?"),
         ("maps: [{light: 300}]", "maps[1].light: should be less than or equal to 255, got 300"),
         ("maps: [{light: yes}]", "maps[1].light: must be a number"),
@@ -68,7 +70,7 @@ def test_the_further_scenarios():
         (f"maps: [{'{}, ' * 501}]", "at most 500 items"),
         ("episode_tics: 100000\nmaps: [{}]", "past the limit of 20,000"),
         ("maps: [{}]\nmaps: [{}]", "line 2: the key 'maps' appears twice"),
-        ("maps:\n\t- {}", "line 2: "),
+        ("maps:\n\t- {}", "line 2: found character that cannot start any token, in '\\t- {}'"),
         ("- 1", "expected lines of the form"),
         (b"# caf\xe9\nmaps: [{}]", "save it as UTF-8"),
         (

@@ -137,7 +137,7 @@ def _described_in(maps_dir: Path, subfolder: str = "") -> dict[str, Path]:
         plain_name(path.stem): path
         for folder in (SHIPPED / "maps", maps_dir)
         for path in sorted((folder / subfolder).glob("[!.]*"))
-        if path.suffix in YAML_SUFFIXES
+        if path.suffix.lower() in YAML_SUFFIXES
     }
 
 
@@ -148,7 +148,7 @@ def scenario_files(maps_dir: Path) -> dict[str, Path]:
 def load_scenario(scenario: str | Path, maps_dir: Path = Path("maps")) -> Scenario:
     """Load a scenario by its name or by the path of its YAML file."""
     path = Path(scenario)
-    if path.suffix in YAML_SUFFIXES:
+    if path.suffix.lower() in YAML_SUFFIXES:
         maps_dir = path.parent
     elif (name := plain_name(scenario)) in (known := scenario_files(maps_dir)):
         path = known[name]
