@@ -12,12 +12,15 @@ from crlmaze.plan import Plan
 
 
 def publish(plan: Plan, target: Path) -> int:
-    """Add the runs that `target` lacks, and return their number. None is ever replaced."""
+    """Add the configured runs that `target` lacks, and return their number. None is ever replaced."""
     if plan.config.reduced:
         raise InputError("reduced: runs under reduced settings are not published")
     (finished, problems), (published, _) = current_runs(plan), find_runs(target)
     for problem in problems:
         print(f"Left out: {problem}", file=sys.stderr)
+    # Not other seeds that lie in the folder, such as those used for development.
+    grid = {plan.folder(run) for run in plan.runs}
+    finished = [entry for entry in finished if entry.folder in grid]
     require_uniform(published + finished)
     taken = {entry.folder for entry in published}
     copies = {
