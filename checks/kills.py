@@ -37,6 +37,8 @@ def leftovers(scratch: Path, shared_before: set[Path]) -> list[object]:
 
 
 def main(kills: int = 20, seed: int = 0) -> None:
+    # A background shell ignores SIGINT, and Snakemake would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     chance, shared_before = random.Random(seed), set(Path("/dev/shm").glob("ViZDoom*"))
     with tempfile.TemporaryDirectory() as root:
         calm, rough, scratch = (Path(root, name) for name in ("calm", "rough", "scratch"))

@@ -9,6 +9,8 @@ from crlmaze.settings import Training
 
 # Beyond this, more threads gain little.
 MAX_THREADS = 4
+# How far a job's request for memory is above its use, when many share one machine's libraries.
+MEMORY_HEADROOM = 1.3
 # Half the rate of a core without bf16, since a job that overruns its limit is killed.
 SLOW_STEPS_PER_SECOND = 120
 

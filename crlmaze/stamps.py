@@ -20,9 +20,10 @@ PLAYING = (
     "envs/games",
     "agent/network",
     "agent/encoder",
-    "agent/selu",
+    "agent/pointwise",
     "agent/layers",
     "agent/direct",
+    "agent/programs",
     "agent/tiles",
 )
 TRAINING = (

@@ -4,6 +4,7 @@ Whether a result is stale is decided by its records, not by file times or Snakem
 a current job's inputs are ancient, and a stale job is forced by one input that is always new.
 """
 
+import fcntl
 import json
 import sys
 import time
@@ -18,6 +19,7 @@ from crlmaze import records, resources
 from crlmaze.config import Experiment
 from crlmaze.envs.cores import available_cores
 from crlmaze.errors import CRLMazeError
+from crlmaze.files import digest
 from crlmaze.inputs import Layer, read_yaml
 from crlmaze.plan import MANIFEST, Need, Plan, Run
 from crlmaze.progress import evaluation_steps, stage_count, training_steps
@@ -115,6 +117,24 @@ class Rules:
         tests = evaluation_steps(self.plan.config.evaluation, game, stage_count(job, game.scenario))
         return resources.runtime_minutes(training_steps(job, game.scenario) if training else tests)
 
+    def claim_runs(self) -> None:
+        """Refuse runs that another Snakemake is making. Unlike its own locks, these die with it."""
+        jobs = [job for job in self._workflow.dag.needrun_jobs() if "seed" in job.wildcards_dict]
+        if not jobs:
+            return
+        self.results.mkdir(parents=True, exist_ok=True)
+        self._claims = (self.results / ".claims").open("ab")
+        for run in {_run(job.wildcards) for job in jobs}:
+            try:
+                fcntl.lockf(
+                    self._claims, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(digest(run)[:12], 16)
+                )
+            except (BlockingIOError, PermissionError):
+                sys.exit(f"error: another Snakemake is already making {self.plan.folder(run)}")
+            except OSError:
+                # Some cluster file systems have no locks.
+                return
+
     def show_progress(self) -> None:
         status = Status(self.plan)
         keep_printing(lambda: status.lines()[0])
@@ -151,7 +171,7 @@ class Rules:
 
     def _limit_concurrency(self) -> None:
         """Runs share a GPU, so they ask for its memory and not for the `gpu` itself."""
-        limits = {"mem_mb": psutil.virtual_memory().total // 2**20}
+        limits = {"mem_mb": int(resources.MEMORY_HEADROOM * psutil.virtual_memory().total / 2**20)}
         if self._gpus:
             limits["gpu_mem_mb"] = min(gpu.free_mb for gpu in self._gpus) * len(self._gpus)
         for name, limit in limits.items():

@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -25,6 +26,10 @@ maps:
   - wall: RROCK11
   - wall: RROCK19
 """
+
+
+# A background shell ignores SIGINT, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @cache

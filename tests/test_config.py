@@ -2,9 +2,12 @@ import re
 
 import pytest
 
+from crlmaze.analysis.data import load_results
 from crlmaze.config import Experiment
 from crlmaze.errors import InputError
+from crlmaze.files import SHIPPED
 from crlmaze.inputs import parse_yaml
+from crlmaze.plan import Plan
 from crlmaze.progress import training_steps
 from crlmaze.stamps import code_digest
 from crlmaze.wad.description import load_scenario
@@ -137,3 +140,9 @@ def test_code_is_hashed_without_comments_docstrings_or_layout(tmp_path):
         path.write_text(text)
     plain, commented, changed = map(code_digest, paths)
     assert plain == commented != changed
+
+
+def test_new_runs_can_be_pooled_with_the_published_ones():
+    plan = Plan(Experiment())
+    published = load_results(SHIPPED / "results/published").stored
+    assert all(plan.settings_match(run, evaluation) for _, run, evaluation in published)

@@ -63,6 +63,17 @@ def test_one_run_through_every_kind_of_interruption(tmp_path, private_tmp):
     assert not list((rough / RUN).rglob("*.partial"))
 
 
+def test_two_snakemakes_do_not_make_one_run(working_copy):
+    first = subprocess.Popen(COMMAND, stderr=subprocess.DEVNULL, start_new_session=True)
+    wait_for(LOG.exists)
+    os.killpg(first.pid, signal.SIGSTOP)
+    try:
+        assert f"another Snakemake is already making {RUN}" in run(COMMAND, ok=False)
+    finally:
+        os.killpg(first.pid, signal.SIGKILL)
+        first.wait()
+
+
 def test_a_checkpoint_is_resumed_only_whole_and_under_its_own_settings(tmp_path, capsys):
     checkpoint = Checkpoint(path := tmp_path / "checkpoint.pt", "key", 0)
     checkpoint.save({"weights": torch.ones(1000)})

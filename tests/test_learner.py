@@ -187,3 +187,14 @@ def test_a_loss_that_is_not_finite_stops_training(batch):
     made = trainer(batch, choose_hardware("cpu"), learning_rate=1e30)
     with pytest.raises(DivergedError, match=r"the loss is (nan|inf) at update 2"):
         list(made.run())
+
+
+def test_saved_weights_keep_the_names_and_shapes_of_format_1():
+    shapes = {name: list(t.shape) for name, t in seeded_network("selu", 0).state_dict().items()}
+    norm = ("weight", "bias", "mean", "variance")
+    expected = {f"{at}.{name}": [128] for at in ("norm", "policy.2", "value.2") for name in norm}
+    layers = {f"convolutions.{i}": [32, inputs, 3, 3] for i, inputs in enumerate((3, 32, 32))}
+    layers |= {"linear": [128, 31_968], "policy.0": [128, 128], "value.0": [128, 128]}
+    for name, shape in (layers | {"policy.3": [3, 128], "value.3": [1, 128]}).items():
+        expected |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    assert shapes == expected

@@ -9,7 +9,7 @@ from crlmaze.agent import a2c
 from crlmaze.agent.importance import add_gradient_powers, fisher_terms
 from crlmaze.agent.network import BatchNorm, seeded_network
 from crlmaze.agent.penalty import Penalty
-from crlmaze.agent.selu import selu_, selu_backward
+from crlmaze.agent.pointwise import selu_, selu_backward
 from crlmaze.strategies.replay import cloning_losses, vtrace
 
 

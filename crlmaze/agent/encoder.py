@@ -16,6 +16,8 @@ from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.layers import Chunk, Layers
 from crlmaze.agent.network import Network
 from crlmaze.envs.cores import Workers
+from crlmaze.envs.frames import FRAME_SHAPE
+from crlmaze.errors import InputError
 
 
 @dataclass
@@ -32,7 +34,8 @@ class Encoder:
         self._bias = network.linear.bias
         kind = DirectLayers if hardware.direct_kernels else Layers
         self._layers = kind(isinstance(network.activation, nn.SELU), hardware.dtype)
-        self._workers = Workers(hardware.threads)
+        # OpenMP keeps its number of threads per thread.
+        self._workers = Workers(hardware.threads, prepare=partial(torch.set_num_threads, 1))
         self.reload()
 
     def reload(self) -> None:
@@ -42,7 +45,12 @@ class Encoder:
 
     def forward(self, frames: Tensor, tape: Tape | None = None) -> Tensor:
         """fp32 features. With a tape, `backward` carries on the gradient that they receive."""
-        frames = frames.to(self._bias.device, non_blocking=True)
+        # The kernels do not check their bounds.
+        if frames.shape[1:] != FRAME_SHAPE or frames.dtype != torch.uint8:
+            raise InputError(
+                f"frames must be uint8 {FRAME_SHAPE}, got {frames.dtype} {frames.shape}"
+            )
+        frames = frames.contiguous().to(self._bias.device, non_blocking=True)
         keep = tape is not None
         parts = self._layers.split(frames, keep, self._workers.threads)
         chunks = self._workers.map(partial(self._layers.convolve, keep=keep), parts)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from crlmaze.agent.network import STRIDES, flatten, scale_frames
-from crlmaze.agent.selu import selu_, selu_backward
+from crlmaze.agent.network import STRIDES, flatten
+from crlmaze.agent.pointwise import scaled, selu_, selu_backward
 from crlmaze.envs.cores import Workers
 
 
@@ -44,7 +44,7 @@ class Layers:
 
     def convolve(self, frames: Tensor, keep: bool) -> Chunk:
         """Unless `keep`, the chunk need only have `flat`."""
-        maps, outputs = scale_frames(frames, self.dtype), []
+        maps, outputs = scaled(frames, self.dtype), []
         for kernel, bias, stride in zip(self._kernels, self._biases, STRIDES, strict=True):
             maps = functional.conv2d(maps, kernel, bias, stride)
             outputs.append(selu_(maps) if self.selu else maps.relu_())
@@ -63,7 +63,7 @@ class Layers:
         """From the gradient at `chunk.flat`, those of each convolution's kernel and bias."""
         count, channels, height, width = chunk.outputs[-1].shape
         gradient = gradient.view(count, height, width, channels).permute(0, 3, 1, 2)
-        inputs = [scale_frames(chunk.frames, self.dtype), *chunk.outputs]
+        inputs = [scaled(chunk.frames, self.dtype), *chunk.outputs]
         results: list[Tensor] = []
         for layer in reversed(range(len(STRIDES))):
             gradient, *at_layer = torch.ops.aten.convolution_backward(

@@ -12,7 +12,7 @@ from crlmaze.plan import Plan
 
 
 def publish(plan: Plan, target: Path) -> int:
-    """Add the configured runs that `target` lacks, and return their number. None is ever replaced."""
+    """Add the configured runs that `target` lacks, and count them. None is ever replaced."""
     if plan.config.reduced:
         raise InputError("reduced: runs under reduced settings are not published")
     (finished, problems), (published, _) = current_runs(plan), find_runs(target)

@@ -53,9 +53,9 @@ def keep_freed_memory() -> None:
 class Workers:
     """A map over a fixed number of threads, the calling one among them."""
 
-    def __init__(self, threads: int = 1) -> None:
+    def __init__(self, threads: int = 1, prepare: Callable[[], object] | None = None) -> None:
         self.threads = threads
-        self._pool = ThreadPoolExecutor(max(1, threads - 1))
+        self._pool = ThreadPoolExecutor(max(1, threads - 1), initializer=prepare)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Each thread takes the same stretch of items every time, which keeps caches warm."""

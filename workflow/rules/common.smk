@@ -24,6 +24,7 @@ resource_scopes:
 
 
 onstart:
+    grid.claim_runs()
     grid.show_progress()
 
 

@@ -4,8 +4,8 @@
 keep-going: true
 show-failed-logs: true
 
-# Each run's records say whether it is whole and current (see crlmaze/workflow.py), and each job
-# locks its own folder. So nothing needs unlocking or cleaning up after a crash.
+# Each run's records say whether it is whole and current (see crlmaze/workflow.py), and its locks
+# end with their process. So nothing needs unlocking or cleaning up after a crash.
 rerun-triggers: mtime
 ignore-incomplete: true
 nolock: true

@@ -1,4 +1,4 @@
-"""SELU and its gradient, in place. On a CPU, torch's own cost as much as a convolution."""
+"""Input scaling, SELU and its gradient. On a CPU, torch's own cost as much as a convolution."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ import torch
 from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 from torch import Tensor
+
+from crlmaze.agent.network import scale_frames
 
 ALPHA, SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -89,6 +91,15 @@ def scale_pixels(pixels: NDArray[np.uint8], scaled: NDArray[Any]) -> None:
 def _memory(maps: Tensor) -> NDArray[Any]:
     flat = (maps.permute(0, 2, 3, 1) if maps.dim() == 4 else maps).view(-1)
     return (flat.view(torch.uint16) if maps.dtype == torch.bfloat16 else flat).numpy()
+
+
+def scaled(frames: Tensor, dtype: torch.dtype) -> Tensor:
+    """`scale_frames`, in one pass."""
+    if not frames.is_cpu:
+        return scale_frames(frames, dtype)
+    maps = torch.empty_like(frames, dtype=dtype).permute(0, 3, 1, 2)
+    scale_pixels(frames.view(-1).numpy(), _memory(maps))
+    return maps
 
 
 def selu_(maps: Tensor) -> Tensor:
