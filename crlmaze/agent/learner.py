@@ -113,9 +113,11 @@ class Learner:
             else:
                 actions[step] = self.network.best_actions(features[-1])
             rewards[step], ended[step] = games.step(actions[step].tolist())
-        played = (torch.from_numpy(array).to(device) for array in (actions, rewards, ended))
+        played = {"actions": actions, "rewards": rewards, "ended": ended}
+        on_device = {name: torch.from_numpy(array).to(device) for name, array in played.items()}
         stacked = torch.stack(features)
-        return Rollout(frames, stacked, *played, *self.network.heads(stacked))
+        logits, values = self.network.heads(stacked)
+        return Rollout(frames, stacked, logits=logits, values=values, **on_device)
 
     def update(self, rollout: Rollout, extra_loss: Tensor | None = None) -> tuple[float, float]:
         """Take one step of Adam. Returns the A2C loss, and what the strategy added to it."""

@@ -47,9 +47,11 @@ class BatchNorm(nn.Module):
             variance, mean = torch.var_mean(x[: self.counted_rows], dim=0)
             return self._normalise(x, mean, variance)
         if x.dim() == 2:
-            stored = (None, None) if self.training else (self.mean, self.variance)
+            stored_mean, stored_variance = (
+                (None, None) if self.training else (self.mean, self.variance)
+            )
             return functional.batch_norm(
-                x, *stored, self.weight, self.bias, self.training, eps=EPSILON
+                x, stored_mean, stored_variance, self.weight, self.bias, self.training, eps=EPSILON
             )
         if not self.training:
             return self._normalise(x, self.mean, self.variance)
