@@ -1,9 +1,9 @@
 usage:
   mandatory-flags:
-    desc: The workflow imports the crlmaze package, so install that first, in Snakemake's environment.
-    flags: ""
+    desc: Install the crlmaze package in Snakemake's own environment first. Jobs run in that one.
+    flags: --keep-going --rerun-triggers mtime --ignore-incomplete --nolock
   software-stack-deployment:
     conda: false
-    singularity: false
-    singularity+conda: false
-  report: true
+    apptainer: false
+    apptainer+conda: false
+    report: true

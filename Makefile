@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup quick test lint lock
+.PHONY: setup quick test lint publish lock
 
 setup: $(INSTALLED)
 
@@ -24,6 +24,12 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/snakefmt --check workflow
 	$(BIN)/snakemake --lint
+
+# Adds finished runs to results/published, and renews the docs that show them.
+publish: setup
+	$(BIN)/crlmaze publish
+	$(BIN)/snakemake published
+	cp results/tables/reproduction.md results/figures/figure4.png docs/
 
 # Needs uv. Keeps the versions that are already locked.
 lock:

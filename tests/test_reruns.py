@@ -121,6 +121,18 @@ def test_changes_to_code_and_engine(tmp_path):
     assert redone(**options) == (EVERY, set())
 
 
+def test_used_as_a_module_without_our_profile():
+    Path("outer.smk").write_text(
+        'module crlmaze:\n    snakefile: "workflow/Snakefile"\n    config: config\n'
+        "use rule * from crlmaze\n"
+    )
+    assert redone("--snakefile", "outer.smk") == (set(), set())
+    assert redone("--snakefile", "outer.smk", "--config", "evaluation={episodes: 3}") == (
+        set(),
+        EVERY,
+    )
+
+
 def test_forcing_a_run_evaluates_it_again():
     assert redone("--forcerun", RUNS / "tiny/naive/seed0/run.json") == ({"tiny/naive/0"}, set())
 

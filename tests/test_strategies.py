@@ -13,6 +13,7 @@ from crlmaze.agent.penalty import Penalty
 from crlmaze.agent.training import Trainer
 from crlmaze.config import Experiment
 from crlmaze.envs.batch import Batch
+from crlmaze.errors import InputError
 from crlmaze.inputs import Layer
 from crlmaze.strategies.base import Supervised
 from crlmaze.strategies.registry import strategy_class
@@ -147,10 +148,22 @@ def test_each_strategy_changes_training_and_resumes_exactly(batch, name, tmp_pat
 def test_only_sup_is_told_where_the_maps_change(batch, name):
     made = trainer(batch, name)
     assert set(vars(made.strategy)) == {"learner", "settings", "state"}
-    made.strategy.before_map_change = lambda: pytest.fail("told of a change")
+    vars(made.strategy)["before_map_change"] = lambda: pytest.fail("told of a change")
     assert [update.map for update in made.run()] == [1] * 4 + [2] * 4
     assert not isinstance(made.strategy, Supervised)
     assert not hasattr(made.learner.settings, "updates")
+
+
+def test_a_strategy_cannot_keep_state_that_a_checkpoint_would_lose():
+    with pytest.raises(InputError, match=r"keep 'best' in self\.state"):
+        make("naive").best = 0
+
+
+def test_torchs_generator_is_seeded_for_strategies(batch):
+    def draws(seed):
+        return [torch.rand(()).item() for _ in islice(trainer(batch, "naive", seed).run(), 2)]
+
+    assert draws(0) == draws(0) != draws(1) and len(set(draws(0))) == 2
 
 
 def test_sup_estimates_on_the_map_that_is_ending(batch, monkeypatch):

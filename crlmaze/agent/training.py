@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import torch
+
 from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.learner import Learner
-from crlmaze.envs.batch import Batch, Purpose
+from crlmaze.envs.batch import Batch, Purpose, episode_seeds
 from crlmaze.envs.games import Games
 from crlmaze.envs.schedule import stages
 from crlmaze.settings import Job, LearnerSettings
@@ -42,6 +44,7 @@ class Trainer:
             **job.training.model_dump(include=set(LearnerSettings.model_fields))
         )
         self.learner = Learner(settings, seed, hardware, self._fresh_games)
+        self._seed_torch()
         self.strategy = kind(self.learner, kind.Settings.model_validate(job.options))
         self._enter_stage(0)
 
@@ -54,6 +57,7 @@ class Trainer:
                 self._enter_stage(stage)
                 self._games.start()
 
+            self._seed_torch()
             rollout = learner.play(self._games)
             loss, penalty = learner.update(rollout, strategy.extra_loss(rollout))
             strategy.after_update(rollout)
@@ -91,6 +95,10 @@ class Trainer:
         self.strategy.state = state["strategy"]
         self._enter_stage(state["stage"])
         self._games.restore(state["games"])
+
+    def _seed_torch(self) -> None:
+        """For strategies that draw from torch's generator, which checkpoints do not keep."""
+        torch.manual_seed(episode_seeds(1, self._seed, Purpose.STRATEGY, self.learner.updates)[0])
 
     def _enter_stage(self, stage: int) -> None:
         self._stage = stage

@@ -1,5 +1,7 @@
 """A page that sets the results beside the paper's, with a verdict on each of its claims."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
@@ -92,32 +94,28 @@ def _scores(metrics: pd.DataFrame) -> tuple[Table, list[float]]:
 
 
 def _cells(cells: pd.DataFrame) -> Table:
-    texts = {row[:4]: f"{row[4]:.0f} ({row[5]:.0f})" for row in cells.itertuples(index=False)}
-    rows: list[Row] = [
-        [
-            label(scenario),
-            label(strategy),
-            f"M{after}",
-            *(texts.get((scenario, strategy, after, on), MISSING) for on in (1, 2, 3)),
-        ]
-        for scenario in PAPER_SCENARIOS
-        for strategy in PAPER_STRATEGIES
-        for after in (1, 2, 3)
-        if (scenario, strategy, after, 1) in texts
-    ]
+    groups = dict(list(cells.groupby([*CELL, "trained_through"])))
+    rows: list[Row] = []
+    for scenario, strategy, after in product(PAPER_SCENARIOS, PAPER_STRATEGIES, (1, 2, 3)):
+        if (row := groups.get((scenario, strategy, after))) is not None:
+            texts = [f"{cell.ours:.0f} ({cell.mean_return:.0f})" for cell in row.itertuples()]
+            rows.append(
+                [label(scenario), label(strategy), str(row["seeds"].max()), f"M{after}", *texts]
+            )
+    header = ["Scenario", "Strategy", "Seeds", "After", "M1", "M2", "M3"]
     caption = "Our mean test return, with the paper's in parentheses."
-    return Table(
-        "cells", caption, ["Scenario", "Strategy", "After", "M1", "M2", "M3"], [rows], cells
-    )
+    return Table("cells", caption, header, [rows], cells)
 
 
 def reproduction_page(results: Results) -> str | None:
-    ours = results.matrix.groupby([*CELL, *POSITION], as_index=False)["mean_return"].mean()
-    cells = ours.merge(paper_matrix(), on=[*CELL, *POSITION], suffixes=("", "_paper"))
+    ours = results.matrix.groupby([*CELL, *POSITION], as_index=False)["mean_return"].agg(
+        ours="mean", seeds="size"
+    )
+    cells = ours.merge(paper_matrix(), on=[*CELL, *POSITION])
     if cells.empty:
         return None
     diagonal = cells[cells["trained_through"] == cells["tested_on"]]
-    errors = diagonal["mean_return"] - diagonal["mean_return_paper"]
+    errors = diagonal["ours"] - diagonal["mean_return"]
     near = int((errors.abs() <= DIAGONAL_TOLERANCE).sum())
     scores, gaps = _scores(results.metrics)
     return "\n".join(

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from crlmaze.errors import InputError
 from crlmaze.inputs import Model
 
 if TYPE_CHECKING:
@@ -28,6 +29,15 @@ class Strategy:
         # Checkpoints keep this and nothing else of the strategy: tensors, numbers, strings,
         # and lists and dicts of them.
         self.state: dict[str, Any] = {}
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # It would be lost at an interruption, and the run would go on with a wrong result.
+        if name not in ("learner", "settings", "state"):
+            raise InputError(
+                f"{type(self).__name__}: keep {name!r} in self.state, which is checkpointed, "
+                "or derive it in a functools.cached_property"
+            )
+        super().__setattr__(name, value)
 
     def extra_loss(self, rollout: Rollout) -> Tensor | None:
         """A term to add to this update's loss."""

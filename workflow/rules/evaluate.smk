@@ -19,7 +19,7 @@ rule evaluate:
     params:
         crlmaze=grid.command,
         folder=subpath(output.record, parent=True),
-        config=grid.job_config,
+        config=lambda wildcards, input: grid.job_config(wildcards),
     shell:
         "{params.crlmaze:q} evaluate {params.folder:q} --threads {threads}"
         " --planned {params.config:q} >{log:q} 2>&1"

@@ -1,5 +1,6 @@
 # The weights and the checkpoint are not declared: deleting the one must not force training, and
 # Snakemake would delete the other before each attempt.
+# The settings are written to depend on `input`, which keeps Snakemake from comparing them itself.
 rule train:
     input:
         grid.train_inputs,
@@ -20,7 +21,7 @@ rule train:
     params:
         crlmaze=grid.command,
         folder=subpath(output.record, parent=True),
-        config=grid.job_config,
+        config=lambda wildcards, input: grid.job_config(wildcards),
     shell:
         "{params.crlmaze:q} train --scenario {wildcards.scenario} --strategy {wildcards.strategy}"
         " --seed {wildcards.seed} --out {params.folder:q} --threads {threads}"
