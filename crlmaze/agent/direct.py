@@ -48,7 +48,7 @@ class DirectLayers(Layers):
 
     def __init__(self, selu: bool, dtype: torch.dtype) -> None:
         super().__init__(selu, dtype)
-        self._coefficients = (SCALE, SCALE * ALPHA) if selu else (1.0, 0.0)
+        self._coefficients = tuple(np.array([SCALE, SCALE * ALPHA] if selu else [1, 0], np.float32))
         self._layers, self._space = convolutions(), _Workspace()
         # Read whole at every step. numpy puts an array this large on huge pages.
         memory = np.empty(FEATURES * FLAT_SIZE // 2 + 16, np.uint32)

@@ -4,7 +4,7 @@ Maps are [height, width, channels] in bf16.
 """
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from crlmaze.agent.network import FEATURES, FLAT_SIZE, MAPS, STRIDES
-from crlmaze.agent.tiles import COLUMNS, Finish, Shape, Tile, Words, kernel
+from crlmaze.agent.tiles import COLUMNS, Finish, Kernel, Shape, Tile, Words, kernel
 from crlmaze.envs.frames import FRAME_SHAPE
 
 PIXEL = MAPS // 2  # words
 PAD = 2  # zero pixels at each end of a gradient's rows
 BLOCK = 4  # rows of a gradient that a weight tile sums over
 LINEAR_ROWS = 10
+ZERO = np.float32(0)
 ONES = np.array([0x3F80_3F80], np.uint32)
 
 
@@ -26,10 +27,20 @@ class Program:
     def __init__(self, shape: Shape, tiles: Iterable[Tile]) -> None:
         self._shape, self._tiles = shape, np.array(list(tiles), np.int64)
 
+    @cached_property
+    def _kernel(self) -> Kernel:
+        return kernel(self._shape)
+
     def __call__(
-        self, a: Words, b: Words, c: Words, extra: Words = ONES, up: float = 0, down: float = 0
+        self,
+        a: Words,
+        b: Words,
+        c: Words,
+        extra: Words = ONES,
+        up: np.float32 = ZERO,
+        down: np.float32 = ZERO,
     ) -> None:
-        kernel(self._shape)(self._tiles, a, b, c, extra, up, down)
+        self._kernel(self._tiles, a, b, c, extra, up, down)
 
 
 def _starts(width: int, rows: int) -> list[int]:

@@ -56,7 +56,7 @@ class Tile(NamedTuple):
 
 Words = NDArray[np.uint32]
 # Runs a table of tiles on a, b, c and extra, with the activation's two coefficients.
-Kernel = Callable[[NDArray[np.int64], Words, Words, Words, Words, float, float], None]
+Kernel = Callable[[NDArray[np.int64], Words, Words, Words, Words, np.float32, np.float32], None]
 
 
 @intrinsic(prefer_literal=True)
@@ -134,18 +134,17 @@ class _Emitter:
             self.store(self.call("x86.avx512bf16.cvtneps2bf16.512", HALVES, total), c, offset)
 
     def activate(self, x: Any) -> Any:
-        emit = self.ir
-        below = emit.select(emit.fcmp_ordered("<", x, self.floats(-20)), self.floats(-20), x)
-        # exp(x) = 2^n exp(r). Adding 1.5 x 2^23 rounds n into the low bits.
-        shifted = self.fma(below, self.floats(1.44269504), self.floats(12582912 + 127))
-        r = self.fma(
-            emit.fsub(shifted, self.floats(12582912 + 127)), self.floats(-0.69314718), below
+        # exp(x) = 2^t = 2^floor(t) x 2^fraction, the latter by a cubic that is exact at both ends.
+        emit, unmasked = self.ir, (self.floats(0), I16(-1), I32(4))
+        t = emit.fmul(x, self.floats(1.44269504))
+        fraction = self.call("x86.avx512.mask.reduce.ps.512", FLOATS, t, I32(9), *unmasked)
+        cubic, *rest = (
+            emit.fmul(self.down, self.floats(c)) for c in (0.07827, 0.22631, 0.69542, 1)
         )
-        power = emit.bitcast(emit.shl(emit.bitcast(shifted, WORDS), WORDS([23] * LANES)), FLOATS)
-        series = self.fma(self.fma(r, self.floats(0.1676), self.floats(0.5042)), r, self.floats(1))
-        scaled = emit.fmul(power, self.down)
-        negative = self.fma(emit.fmul(scaled, r), series, emit.fsub(scaled, self.down))
-        return emit.select(self.positive(x), emit.fmul(x, self.up), negative)
+        for coefficient in rest:
+            cubic = self.fma(cubic, fraction, coefficient)
+        power = self.call("x86.avx512.mask.scalef.ps.512", FLOATS, cubic, t, *unmasked)
+        return emit.select(self.positive(x), emit.fmul(x, self.up), emit.fsub(power, self.down))
 
     def slope(self, output: Any) -> Any:
         return self.ir.select(self.positive(output), self.up, self.ir.fadd(output, self.down))

@@ -92,11 +92,12 @@ class Batch:
     def _advance(self, call: Callable[[int], Result]) -> list[Result]:
         # A new array, because callers keep the frames that they were given.
         frames = np.empty_like(self.frames)
+        count, threads = len(frames), self.workers.threads
 
-        def advance(indices: NDArray[np.int_]) -> list[Result]:
+        def advance(share: int) -> list[Result]:
             results = []
             with held_core() as core:
-                for index in indices.tolist():
+                for index in range(count * share // threads, count * (share + 1) // threads):
                     engine = self.engines[index]
                     engine.move_to(core)
                     results.append(call(index))
@@ -106,8 +107,9 @@ class Batch:
                         reduce_screen(screen, frames[index])
             return results
 
-        shares = np.array_split(np.arange(len(frames)), self.workers.threads)
-        results = [result for share in self.workers.map(advance, shares) for result in share]
+        results = [
+            result for share in self.workers.map(advance, range(threads)) for result in share
+        ]
         self.frames = frames
         return results
 
