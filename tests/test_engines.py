@@ -42,6 +42,15 @@ def test_an_engine_that_dies_or_hangs_is_replaced_and_nothing_changes(sign, monk
         assert batch.engines[0].pid != pid and not psutil.pid_exists(pid)
 
 
+def test_engines_start_from_several_threads():
+    for _ in range(8):
+        # Wakes the BLAS thread pool, whose fork handler is not safe to run twice at once.
+        np.ones((300, 300)) @ np.ones((300, 300))
+        with Batch(game("texture"), 2, threads=2) as batch:
+            batch.start(1, [1, 1])
+            assert np.array_equal(*batch.frames)
+
+
 def test_an_engine_that_cannot_start_gives_an_error():
     with Batch(game("texture"), 1) as batch, pytest.raises(EngineError, match="3 times"):
         vizdoom = batch.engines[0]._launcher.with_name("vizdoom")

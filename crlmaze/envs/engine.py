@@ -6,6 +6,7 @@ checkpoint, after other episodes have borrowed the engine, or in a new process i
 
 import os
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -33,6 +34,9 @@ FAILURES = (
 )
 
 Result = TypeVar("Result")
+
+# ViZDoom forks to start an engine, and two threads that fork at once can deadlock.
+_starting = threading.Lock()
 
 
 @dataclass
@@ -123,7 +127,8 @@ class Engine:
         game.set_vizdoom_path(str(self._launcher))
         game.set_screen_resolution(self._resolution)
         game.set_screen_format(getattr(vizdoom.ScreenFormat, self.screen_format))
-        game.init()
+        with _starting:
+            game.init()
         self.pid, instance_id = janitor.read_note(self._note)
         # Both sides have these mapped by now. With no name, they cannot be left behind.
         janitor.unlink_shared_memory(instance_id)
