@@ -72,6 +72,15 @@ strategy_settings:
     terms: all
   multienv:
     updates: 600
+  # Ours, with one setting for all scenarios; see docs/bank.md. Add it to `strategies` to run it.
+  bank:
+    contexts: 12
+    # Behaviour alone has moved this to 0.005, and the paper's mildest change moves it to 0.04.
+    novelty: 0.015
+    signature_updates: 50
+    averaging: 0.9
+    # Enough rollouts to span an episode, through which the maze fills with objects.
+    store_every: 13
   # Baselines beyond the paper. Add them to `strategies` to run them. None has been tuned.
   online_ewc:
     strength: 5e6

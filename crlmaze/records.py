@@ -36,6 +36,11 @@ def weights_file(trained_through: int) -> str:
     return f"weights/map{trained_through}.pt"
 
 
+def kept_file(trained_through: int) -> str:
+    """What a `Switching` strategy is tested with."""
+    return f"weights/map{trained_through}-kept.pt"
+
+
 class Stamp(BaseModel, frozen=True):
     """Hashes of what decides a result, apart from the seed."""
 

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -62,15 +63,22 @@ def _engine() -> str:
     return version("vizdoom")
 
 
+def _source_files(strategy: type[Strategy]) -> Iterator[Path]:
+    """Those of the class and its parents. A class in an __init__.py brings its whole package."""
+    for cls in strategy.__mro__:
+        if issubclass(cls, Strategy):
+            file = Path(inspect.getfile(cls))
+            yield from sorted(file.parent.rglob("*.py")) if file.name == "__init__.py" else [file]
+
+
 def training_stamp(job: Job, game: Game) -> Stamp:
     strategy = strategy_class(job.kind)
-    files = [inspect.getfile(cls) for cls in strategy.__mro__ if issubclass(cls, Strategy)]
     maps = game.trained_digests
     return Stamp(
         settings=digest(
             maps, _engine(), strategy.__name__, job.training.model_dump(), job.options, job.reduced
         ),
-        code=digest(_modules(TRAINING), [code_digest(Path(file)) for file in files]),
+        code=digest(_modules(TRAINING), [code_digest(file) for file in _source_files(strategy)]),
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from crlmaze.errors import DamagedRunError, InputError
 from crlmaze.files import atomic
@@ -35,11 +35,21 @@ def _save(path: Path, content: dict[str, Any]) -> None:
             raise error.__context__ or error from None
 
 
+def save_plain(path: Path, content: dict[str, Any]) -> None:
+    """Save what a strategy has made, and make sure that it can be loaded."""
+    _save(path, content)
+    if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(path):
+        raise InputError(
+            f"the strategy's state holds {unsafe[0]}, which a checkpoint cannot restore; "
+            "allowed: tensors, numbers, strings, and lists and dicts of them"
+        )
+
+
 def save_weights(path: Path, network: nn.Module) -> None:
     _save(path, {name: tensor.cpu().clone() for name, tensor in network.state_dict().items()})
 
 
-def load_weights(path: Path) -> dict[str, Tensor]:
+def load_weights(path: Path) -> dict[str, Any]:
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except UNREADABLE:
@@ -54,12 +64,7 @@ class Checkpoint:
     every_seconds: float
 
     def save(self, state: dict[str, Any]) -> None:
-        _save(self.path, {"format_version": FORMAT_VERSION, "key": self.key, "state": state})
-        if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(self.path):
-            raise InputError(
-                f"the strategy's state holds {unsafe[0]}, which a checkpoint cannot restore; "
-                "allowed: tensors, numbers, strings, and lists and dicts of them"
-            )
+        save_plain(self.path, {"format_version": FORMAT_VERSION, "key": self.key, "state": state})
 
     def load(self, device: torch.device) -> dict[str, Any] | None:
         """The saved state, unless there is none, it is damaged, or other settings made it."""

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from crlmaze import records
 from crlmaze.agent import checkpoints
@@ -10,7 +11,7 @@ from crlmaze.agent.evaluation import GreedyPolicy
 from crlmaze.agent.hardware import Hardware
 from crlmaze.envs.batch import Batch, Purpose
 from crlmaze.envs.games import Games
-from crlmaze.envs.protocol import play_test_episodes
+from crlmaze.envs.protocol import BatchPolicy, play_test_episodes
 from crlmaze.envs.schedule import stages
 from crlmaze.errors import DamagedRunError, InputError
 from crlmaze.files import digest, exclusive, write_atomic
@@ -18,6 +19,8 @@ from crlmaze.progress import Progress, Stopwatch, evaluation_steps
 from crlmaze.records import EvaluationRecord, RunRecord
 from crlmaze.settings import Evaluation
 from crlmaze.stamps import evaluation_stamp, versions
+from crlmaze.strategies.registry import configured_class
+from crlmaze.strategies.switching import Switching, SwitchingPolicy
 from crlmaze.wad.build import Game
 
 
@@ -35,19 +38,29 @@ def load_policy(
     batch: Batch,
     refresh_steps: int,
     hardware: Hardware,
-) -> GreedyPolicy:
+) -> BatchPolicy:
     """The policy that is tested after training on `maps`."""
-    name = records.weights_file(maps[-1])
+    activation = run.training["activation"]
+    if (name := records.kept_file(maps[-1])) in run.files:
+        kind, kept = configured_class(run.kind), _load(folder, run, name)
+        if not issubclass(kind, Switching):
+            raise InputError(f"{run.kind} is no longer a Switching strategy; train this run again")
+        # No refresh: these networks come with their statistics.
+        policies = [GreedyPolicy(kind.unpack(n), activation, hardware) for n in kept["networks"]]
+        return SwitchingPolicy(policies, kind.chooser, kept["cues"])
+    policy = GreedyPolicy(_load(folder, run, records.weights_file(maps[-1])), activation, hardware)
+    policy.refresh_statistics(Games(batch, maps, run.seed, Purpose.REFRESH), refresh_steps)
+    return policy
+
+
+def _load(folder: Path, run: RunRecord, name: str) -> dict[str, Any]:
     try:
-        weights = checkpoints.load_weights(run.verify(folder, name))
+        return checkpoints.load_weights(run.verify(folder, name))
     except DamagedRunError as error:
         # Out of the way, so that the workflow sees that the run must be trained again.
         with suppress(FileNotFoundError):
             (folder / name).replace(folder / f"{name}.damaged")
         raise DamagedRunError(f"{error}; train this run again") from None
-    policy = GreedyPolicy(weights, run.training["activation"], hardware)
-    policy.refresh_statistics(Games(batch, maps, run.seed, Purpose.REFRESH), refresh_steps)
-    return policy
 
 
 class _Cells:

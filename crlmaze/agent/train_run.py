@@ -18,6 +18,7 @@ from crlmaze.progress import Progress, Stopwatch, training_steps
 from crlmaze.records import RunRecord, Stamp
 from crlmaze.settings import Job
 from crlmaze.stamps import training_stamp, versions
+from crlmaze.strategies.switching import Switching, kept
 from crlmaze.wad.build import Game
 from crlmaze.wad.iwad import IWAD
 
@@ -105,14 +106,24 @@ def _run(
             progress.report(update.update / trainer.total_updates)
             stages_done, position = divmod(update.update, trainer.stage_updates)
             if position == 0:
-                name = records.weights_file(trainer.stages[stages_done - 1][-1])
-                checkpoints.save_weights(folder / name, trainer.learner.network)
-                journal.weights[name] = checksum(folder / name)
+                journal.weights |= _save_networks(
+                    trainer, folder, trainer.stages[stages_done - 1][-1]
+                )
             if time.monotonic() - saved_at > checkpoint.every_seconds:
                 checkpoint.save({"journal": vars(journal), "trainer": trainer.state()})
                 saved_at = time.monotonic()
             watch.lap("saving")
     progress.close()
+
+
+def _save_networks(trainer: Trainer, folder: Path, map: int) -> dict[str, str]:
+    """Returns the files' checksums."""
+    names = [records.weights_file(map)]
+    checkpoints.save_weights(folder / names[0], trainer.learner.network)
+    if isinstance(trainer.strategy, Switching):
+        names.append(records.kept_file(map))
+        checkpoints.save_plain(folder / names[1], kept(trainer.strategy))
+    return {name: checksum(folder / name) for name in names}
 
 
 def _intact(folder: Path, checksums: dict[str, str]) -> bool:

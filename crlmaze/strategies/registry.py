@@ -24,7 +24,19 @@ BUILT_IN = {
     "mas": "MAS",
     "replay": "Replay",
     "sup_same_start": "SupSameStart",
+    "bank": "Bank",
 }
+
+
+def _module_name(file: str) -> str:
+    return f"crlmaze_strategy_{digest(file)}"
+
+
+def configured_class(kind: str) -> type[Strategy]:
+    """For a `kind` read from a run, which must not be able to name code to execute."""
+    if kind not in BUILT_IN and _module_name(kind.rpartition(":")[0]) not in sys.modules:
+        raise InputError(f"this run needs the class {kind}; pass the --config that names it")
+    return strategy_class(kind)
 
 
 @cache
@@ -33,7 +45,7 @@ def strategy_class(kind: str) -> type[Strategy]:
         return getattr(importlib.import_module(f"crlmaze.strategies.{kind}"), BUILT_IN[kind])
     file, _, name = kind.rpartition(":")
     path = Path(file).expanduser()
-    module_name = f"crlmaze_strategy_{digest(file)}"
+    module_name = _module_name(file)
     spec = importlib.util.spec_from_file_location(module_name, path)
     if spec is None or spec.loader is None:
         raise InputError(f"{kind!r} is not of the form FILE.py:CLASS")

@@ -1,0 +1,69 @@
+"""Strategies that are tested with several networks, and the policy that plays them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
+
+from crlmaze.errors import InputError
+from crlmaze.strategies.base import Strategy
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from crlmaze.envs.frames import Pixels
+    from crlmaze.envs.protocol import BatchPolicy
+
+# Given one episode's frames in turn, says which network acts on each.
+Chooser = Callable[["Pixels"], int]
+
+
+class Switching(Strategy):
+    """Tested with `state["networks"]`, among which each episode chooses by `state["cues"]`."""
+
+    @staticmethod
+    def unpack(network: Any) -> dict[str, Tensor]:
+        """The `state_dict` of one of `state["networks"]`."""
+        return network
+
+    @staticmethod
+    def chooser(cues: Any) -> Chooser:
+        """Called for each test episode, with a copy of the cues."""
+        raise InputError("a Switching strategy needs a static method chooser(cues)")
+
+
+def kept(strategy: Switching) -> dict[str, Any]:
+    """What is saved after each map. Not a hook, which would tell the strategy that a map ends."""
+    state = strategy.state
+    if not state.get("networks") or "cues" not in state:
+        raise InputError(f"{type(strategy).__name__}: self.state must hold networks and cues")
+    return {"networks": state["networks"], "cues": state["cues"]}
+
+
+class SwitchingPolicy:
+    """Plays a batch of episodes, none of which learns anything of the others."""
+
+    def __init__(
+        self, policies: Sequence[BatchPolicy], chooser: Callable[[Any], Chooser], cues: Any
+    ) -> None:
+        self._policies, self._chooser, self._cues = policies, chooser, cues
+        self._choosers: list[Chooser] = []
+
+    def reset(self) -> None:
+        self._choosers = []
+
+    def __call__(self, frames: Pixels) -> list[int]:
+        self._choosers = self._choosers or [self._chooser(deepcopy(self._cues)) for _ in frames]
+        groups: dict[int, list[int]] = {}
+        for row, (choose, frame) in enumerate(zip(self._choosers, frames, strict=True)):
+            # A view would lead to the whole batch.
+            groups.setdefault(choose(frame.copy()), []).append(row)
+        actions: dict[int, int] = {}
+        for choice, rows in groups.items():
+            if choice not in range(len(self._policies)):
+                raise InputError(
+                    f"the chooser must return 0 to {len(self._policies) - 1}, got {choice!r}"
+                )
+            actions.update(zip(rows, self._policies[choice](frames[rows]), strict=True))
+        return [actions[row] for row in range(len(frames))]
