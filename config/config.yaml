@@ -75,8 +75,8 @@ strategy_settings:
   # Ours, with one setting for all scenarios; see docs/bank.md. Add it to `strategies` to run it.
   bank:
     contexts: 12
-    # Behaviour alone has moved this to 0.005, and the paper's mildest change moves it to 0.04.
-    novelty: 0.015
+    # Behaviour alone has moved this to 0.005, and the paper's mildest change moves it to 0.03.
+    novelty: 0.012
     signature_updates: 50
     averaging: 0.9
     # Enough rollouts to span an episode, through which the maze fills with objects.

@@ -11,6 +11,7 @@ from crlmaze import records
 from crlmaze.config import Experiment
 from crlmaze.errors import DamagedRunError, InputError
 from crlmaze.files import digest
+from crlmaze.progress import evaluation_steps, stage_count, training_steps
 from crlmaze.records import EvaluationRecord, RunRecord, Stamp
 from crlmaze.stamps import analysis_digest, evaluation_stamp, training_stamp
 from crlmaze.wad.build import Game, compile_scenario
@@ -24,6 +25,11 @@ class Run(NamedTuple):
     scenario: str
     strategy: str
     seed: int
+
+
+class Steps(NamedTuple):
+    training: int
+    evaluation: int
 
 
 class Need(Enum):
@@ -56,6 +62,11 @@ class Plan:
 
     def folder(self, run: Run) -> Path:
         return records.run_folder(self.runs_dir, *run)
+
+    def steps(self, run: Run) -> Steps:
+        job, game = self.job(run.scenario, run.strategy), self.game(run.scenario)
+        tests = evaluation_steps(self.config.evaluation, game, stage_count(job, game.scenario))
+        return Steps(training_steps(job, game.scenario), tests)
 
     def views_file(self, scenario: str) -> Path:
         return self.config.results_dir / "views" / f"{scenario}.png"

@@ -61,8 +61,7 @@ class Scorer:
         def act(frames: Pixels) -> Any:
             return policy(frames) if batched else [policy(frames[0])]
 
-        if hasattr(policy, "reset"):
-            vars(act)["reset"] = policy.reset
+        vars(act)["reset"] = getattr(policy, "reset", lambda: None)
 
         maps = range(1, len(self._game.scenario.maps) + 1)
         with Batch(self._game, size, given.resolution, given.threads) as batch:

@@ -64,11 +64,11 @@ def _engine() -> str:
 
 
 def _source_files(strategy: type[Strategy]) -> Iterator[Path]:
-    """Those of the class and its parents. A class in an __init__.py brings its whole package."""
+    """Those of the class and its parents. A class in an __init__.py brings the files beside it."""
     for cls in strategy.__mro__:
         if issubclass(cls, Strategy):
             file = Path(inspect.getfile(cls))
-            yield from sorted(file.parent.rglob("*.py")) if file.name == "__init__.py" else [file]
+            yield from sorted(file.parent.glob("*.py")) if file.name == "__init__.py" else [file]
 
 
 def training_stamp(job: Job, game: Game) -> Stamp:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from crlmaze.plan import Need, Plan, Run
-from crlmaze.progress import duration, evaluation_steps, read_report, stage_count, training_steps
+from crlmaze.progress import duration, read_report
 
 # What a test step costs beside a training step; see docs/performance.md.
 WEIGHT = {"training": 1.0, "evaluating": 0.6}
@@ -53,15 +53,8 @@ class Status:
         return [", ".join(parts), *running]
 
     def _work(self, run: Run) -> dict[str, float]:
-        plan = self._plan
-        job, game = plan.job(run.scenario, run.strategy), plan.game(run.scenario)
-        steps = {
-            "training": training_steps(job, game.scenario),
-            "evaluating": evaluation_steps(
-                plan.config.evaluation, game, stage_count(job, game.scenario)
-            ),
-        }
-        return {activity: WEIGHT[activity] * count for activity, count in steps.items()}
+        steps = zip(WEIGHT.items(), self._plan.steps(run), strict=True)
+        return {activity: weight * count for (activity, weight), count in steps}
 
 
 def keep_printing(summary: Callable[[], str], seconds: float = 30) -> None:

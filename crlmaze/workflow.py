@@ -21,8 +21,7 @@ from crlmaze.envs.cores import available_cores
 from crlmaze.errors import CRLMazeError
 from crlmaze.files import digest
 from crlmaze.inputs import Layer, read_yaml
-from crlmaze.plan import MANIFEST, Need, Plan, Run
-from crlmaze.progress import evaluation_steps, stage_count, training_steps
+from crlmaze.plan import MANIFEST, PUBLISHED, Need, Plan, Run
 from crlmaze.settings import Job
 from crlmaze.status import Status, keep_printing
 
@@ -61,6 +60,13 @@ class Rules:
 
     def matrices(self) -> list[Path]:
         return [self.plan.folder(run) / records.MATRIX for run in self.plan.runs]
+
+    def unpublished_matrices(self, _wildcards: Any) -> list[Path]:
+        return [
+            self.plan.folder(run) / records.MATRIX
+            for run in self.plan.runs
+            if not (records.run_folder(PUBLISHED, *run) / records.EvaluationRecord.FILE).exists()
+        ]
 
     def views(self, runs_dir: Path) -> list[Path]:
         return [self.plan.views_file(scenario) for scenario in self.plan.shown_scenarios(runs_dir)]
@@ -113,9 +119,8 @@ class Rules:
         return resources.gpu_memory_mb(self._job(wildcards).training, training, has_bf16)
 
     def runtime(self, wildcards: Any, training: bool) -> int:
-        job, game = self._job(wildcards), self.plan.game(wildcards.scenario)
-        tests = evaluation_steps(self.plan.config.evaluation, game, stage_count(job, game.scenario))
-        return resources.runtime_minutes(training_steps(job, game.scenario) if training else tests)
+        steps = self.plan.steps(_run(wildcards))
+        return resources.runtime_minutes(steps.training if training else steps.evaluation)
 
     def claim_runs(self) -> None:
         """Refuse runs that another Snakemake is making. Unlike its own locks, these die with it."""
@@ -188,8 +193,7 @@ class Rules:
         return list(self.plan.game(scenario).files(self.results / "wads"))
 
     def _steps(self, run: Run) -> int:
-        job = self.plan.job(run.scenario, run.strategy)
-        return training_steps(job, self.plan.game(run.scenario).scenario)
+        return self.plan.steps(run).training
 
     def _job(self, wildcards: Any) -> Job:
         return self.plan.job(wildcards.scenario, wildcards.strategy)

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from crlmaze.analysis.data import CELL, RUN, Results, label, scenario_order, strategy_order
+from crlmaze.analysis.data import CELL, OURS, RUN, Results, label, scenario_order, strategy_order
 from crlmaze.analysis.markup import MISSING, Row, Table, number
 from crlmaze.analysis.metrics import METRICS, detection, map_changes, updates_with
 from crlmaze.analysis.statistics import (
@@ -86,7 +86,7 @@ def improvement_table(metrics: pd.DataFrame) -> Table:
 
 def detection_table(results: Results) -> Table | None:
     log = results.log
-    watching = {run.strategy for _, run, _ in results.stored if run.kind == "unsup"}
+    watching = {run.strategy for _, run, _ in results.stored if run.kind in ("unsup", OURS)}
     watching.update(log.loc[log["event"].str.contains("alarm"), "strategy"])
     runs = [
         (*key, *detection(map_changes(lines), updates_with(lines, "alarm"), DETECTION_WINDOW))

@@ -19,6 +19,7 @@ RUN = ["scenario", "strategy", "seed"]
 CELL = ["scenario", "strategy"]
 PAPER_SCENARIOS = ["light", "texture", "object", "all"]
 PAPER_STRATEGIES = ["naive", "sup", "static", "unsup"]
+OURS = "bank"
 
 
 class Stored(NamedTuple):
@@ -42,6 +43,8 @@ def strategy_order(names: Iterable[str]) -> list[str]:
 
 
 def label(name: str) -> str:
+    if name == OURS:
+        return "Bank (ours)"
     if name in PAPER_STRATEGIES:
         return f"CRL-{name.capitalize()}"
     return name.capitalize() if name in (*PAPER_SCENARIOS, "multienv") else name

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from crlmaze.analysis.comparisons import AVERAGE, scenario_groups
-from crlmaze.analysis.data import Results, label, scenario_order, strategy_order
+from crlmaze.analysis.data import OURS, Results, label, scenario_order, strategy_order
 from crlmaze.analysis.metrics import map_changes, updates_with
 from crlmaze.analysis.statistics import MIN_SEEDS, bootstrap, by_seed
 from crlmaze.strategies.registry import BUILT_IN
@@ -15,16 +15,19 @@ from crlmaze.strategies.registry import BUILT_IN
 # The paper's windows, for strategies that have none of their own.
 WINDOWS = {"short_window": 6, "long_window": 50}
 MAX_ANNOTATED_MAPS = 6
+OUR_COLOUR = (0.48, 0.36, 0.72)
 
 
 def _colours(strategies: list[str]) -> dict[str, tuple[float, float, float]]:
     """A built-in strategy has the same colour in every figure."""
     others = [name for name in strategies if name not in BUILT_IN]
+    theirs = [name for name in BUILT_IN if name != OURS]
     colours = [
-        *seaborn.color_palette("colorblind", len(BUILT_IN)),
+        *seaborn.color_palette("colorblind", len(theirs)),
+        OUR_COLOUR,
         *seaborn.color_palette("husl", len(others)),
     ]
-    return dict(zip([*BUILT_IN, *others], colours, strict=True))
+    return dict(zip([*theirs, OURS, *others], colours, strict=True))
 
 
 def _seeds(count: int) -> str:

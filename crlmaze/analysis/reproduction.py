@@ -8,6 +8,7 @@ import pandas as pd
 from crlmaze.analysis.comparisons import INTERVALS, with_interval
 from crlmaze.analysis.data import (
     CELL,
+    OURS,
     PAPER_SCENARIOS,
     PAPER_STRATEGIES,
     Results,
@@ -23,6 +24,7 @@ from crlmaze.analysis.tables import POSITION
 CLOSE = 100
 DIAGONAL_TOLERANCE, DIAGONAL_SHARE, AVERAGE_TOLERANCE = 500, 0.8, 300
 UNRESOLVED = "Not resolved at this number of seeds"
+GROUPS = {label(s): [s] for s in PAPER_SCENARIOS} | {"Avg. A": PAPER_SCENARIOS}
 
 
 def verdict(differences: list[Estimate], margin: float = 0) -> str:
@@ -65,14 +67,36 @@ def _claims(metrics: pd.DataFrame) -> Table:
     )
 
 
+def _ours(metrics: pd.DataFrame) -> Table:
+    rows: list[Row] = []
+    for title, scenarios in GROUPS.items():
+        scores = {s: by_seed(metrics, s, scenarios).mean(axis=1) for s in (OURS, *PAPER_STRATEGIES)}
+        if (paired := pd.DataFrame(scores).dropna()).empty:
+            continue
+        best = str(paired[PAPER_STRATEGIES].mean().idxmax())
+        lead = paired_difference(paired[[OURS]], paired[[best]])
+        rows.append(
+            [
+                title,
+                str(lead.seeds),
+                number(paired[OURS].mean()),
+                f"{number(paired[best].mean())} ({label(best)})",
+                with_interval(lead),
+            ]
+        )
+    caption = (
+        "A on the seeds that all five strategies have finished, with Student's 95% interval "
+        f"from {MIN_SEEDS} seeds on."
+    )
+    header = ["", "Seeds", label(OURS), "Best of the paper's four, as we run them", "Difference"]
+    return Table("ours", caption, header, [rows], pd.DataFrame())
+
+
 def _scores(metrics: pd.DataFrame) -> tuple[Table, list[float]]:
     paper = paper_matrix().groupby(CELL).apply(lambda rows: matrix_metrics(rows)["A"])
     rows: list[Row] = []
     gaps = []
-    for title, scenarios in [
-        *((label(s), [s]) for s in PAPER_SCENARIOS),
-        ("Avg. A", PAPER_SCENARIOS),
-    ]:
+    for title, scenarios in GROUPS.items():
         rows.append([title])
         for strategy in PAPER_STRATEGIES:
             ours = bootstrap(by_seed(metrics, strategy, scenarios))
@@ -118,6 +142,7 @@ def reproduction_page(results: Results) -> str | None:
     errors = diagonal["ours"] - diagonal["mean_return"]
     near = int((errors.abs() <= DIAGONAL_TOLERANCE).sum())
     scores, gaps = _scores(results.metrics)
+    beyond = _ours(results.metrics)
     return "\n".join(
         [
             "# Our results beside the paper's\n",
@@ -133,6 +158,7 @@ def reproduction_page(results: Results) -> str | None:
             f"{sum(abs(gap) <= AVERAGE_TOLERANCE for gap in gaps)} of {len(gaps)}.\n",
             "## A\n",
             scores.markdown(),
+            *(["## Beyond the paper\n", beyond.markdown()] if beyond.sections[0] else []),
             "## Every cell\n",
             _cells(cells).markdown(),
         ]

@@ -16,7 +16,6 @@ from crlmaze.envs.cores import available_cores
 from crlmaze.errors import InputError
 from crlmaze.inputs import unknown
 from crlmaze.plan import Plan
-from crlmaze.progress import evaluation_steps, stage_count, training_steps
 from crlmaze.settings import Job
 from crlmaze.stamps import versions
 from crlmaze.wad.build import compile_scenario
@@ -114,14 +113,10 @@ def run_benchmark(
 
 
 def _grid_seconds(plan: Plan, rates: dict[str, float]) -> float:
-    seconds = 0.0
-    for scenario, strategy, _ in plan.runs:
-        job, game = plan.job(scenario, strategy), plan.game(scenario)
-        tests = evaluation_steps(plan.config.evaluation, game, stage_count(job, game.scenario))
-        seconds += (
-            training_steps(job, game.scenario) / rates["training"] + tests / rates["evaluation"]
-        )
-    return seconds
+    return sum(
+        training / rates["training"] + tests / rates["evaluation"]
+        for training, tests in map(plan.steps, plan.runs)
+    )
 
 
 def describe(report: dict[str, Any]) -> str:

@@ -1,3 +1,9 @@
+rule unpublished:
+    """Make the configured runs that results/published lacks."""
+    input:
+        grid.unpublished_matrices,
+
+
 rule evaluate:
     input:
         grid.evaluate_inputs,

@@ -27,7 +27,8 @@ Signature = dict[str, Any]
 def cells(frame: Pixels) -> NDArray[np.intp]:
     """The cells that appear in a frame, each once."""
     pixels = frame[::PIXEL_STRIDE, ::PIXEL_STRIDE]
-    codes = np.arange(0, HEIGHT, PIXEL_STRIDE, np.uint32)[:, None] * BANDS // HEIGHT
+    rows = np.arange(0, HEIGHT, PIXEL_STRIDE, dtype=np.int32)
+    codes = rows[:, None] * BANDS // HEIGHT
     for channel in range(3):
         codes = codes << CHANNEL_BITS | pixels[..., channel] >> 8 - CHANNEL_BITS
     present = np.zeros(CELLS, bool)
