@@ -58,7 +58,7 @@ def main(folder: Path) -> None:
     with Batch(game, run.training["instances"], run.training["resolution"]) as batch:
         test("Told the map", list(stored))
         test("Told the map, no averaging or packing", [as_the_map_ended(map) for map in maps])
-        test("One trunk for all", [SwitchingPolicy(sharing, Bank.chooser, cues)] * len(maps))
+        test("One trunk for all", [SwitchingPolicy(batch, sharing, Bank.chooser, cues)] * len(maps))
         test("The last network alone", stored[-1:] * len(maps))
 
 

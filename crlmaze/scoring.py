@@ -59,9 +59,9 @@ class Scorer:
         size = min(BATCH_SIZE, given.episodes) if batched else 1
 
         def act(frames: Pixels) -> Any:
+            if not batch.episodes[0].actions and hasattr(policy, "reset"):
+                policy.reset()
             return policy(frames) if batched else [policy(frames[0])]
-
-        vars(act)["reset"] = getattr(policy, "reset", lambda: None)
 
         maps = range(1, len(self._game.scenario.maps) + 1)
         with Batch(self._game, size, given.resolution, given.threads) as batch:

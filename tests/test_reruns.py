@@ -35,7 +35,7 @@ def finished(tmp_path_factory):
     folder = make_working_copy(tmp_path_factory.mktemp("reruns"))
     (folder / "maps/other.yaml").write_text(TINY + "  - {test_only: true, light: 99}\n")
     (folder / "mine.yaml").write_text(MINE)
-    run([*SNAKEMAKE, *CONFIG, "--cores", "2"], folder)
+    run([*SNAKEMAKE, "unpublished", *CONFIG, "--cores", "2"], folder)
     return folder
 
 
@@ -133,6 +133,13 @@ def test_used_as_a_module_without_our_profile():
     )
 
 
+def test_published_runs_can_be_skipped():
+    shutil.move(RUNS / "tiny", "results/published/tiny")
+    shutil.rmtree(RUNS / "other/anchor")
+    output = run([*SNAKEMAKE, "unpublished", "-n", *CONFIG])
+    assert planned(output, "train") == planned(output, "evaluate") == {"other/anchor/0"}
+
+
 def test_forcing_a_run_evaluates_it_again():
     assert redone("--forcerun", RUNS / "tiny/naive/seed0/run.json") == ({"tiny/naive/0"}, set())
 
@@ -145,7 +152,7 @@ def test_damaged_files_are_left_out_and_made_again():
     with pytest.warns(UserWarning, match="is damaged"):
         assert load_results("results/smoke").runs["strategy"].tolist() == ["anchor"] * 2
     assert redone() == ({"other/naive/0"}, {"tiny/naive/0"})
-    run([*SNAKEMAKE, *CONFIG])
+    run([*SNAKEMAKE, "unpublished", *CONFIG])
     assert {path: path.read_bytes() for path in originals} == originals
 
 

@@ -1,5 +1,7 @@
 """Strategies that are tested with several networks."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from crlmaze import records
 from crlmaze.agent import evaluate_run, train_run
 from crlmaze.agent.hardware import choose_hardware
 from crlmaze.envs.batch import Batch
+from crlmaze.envs.engine import Episode
 from crlmaze.envs.protocol import play_test_episodes
 from crlmaze.errors import InputError
 from crlmaze.stamps import code_digest, training_stamp
@@ -43,8 +46,8 @@ def test_nothing_passes_between_episodes_or_across_the_batch():
         episodes.append(cues)
         return lambda frame: cues.append(frame) or 0
 
-    policy = SwitchingPolicy([lambda frames: [0] * len(frames)], chooser, cues=[])
     with Batch(game("texture"), 2, "160x120") as batch:
+        policy = SwitchingPolicy(batch, [lambda frames: [0] * len(frames)], chooser, cues=[])
         play_test_episodes(batch, policy, 1, episodes=3, seed=0)
     assert [len(frames) for frames in episodes] == [250] * 3
     assert all(frame.base is None for frames in episodes for frame in frames)
@@ -52,7 +55,8 @@ def test_nothing_passes_between_episodes_or_across_the_batch():
 
 def test_each_frame_gets_the_action_of_the_network_that_it_chose():
     networks = [lambda frames: frames[:, 1], lambda frames: -frames[:, 1]]
-    policy = SwitchingPolicy(networks, lambda _: lambda frame: frame[0], None)
+    starting = SimpleNamespace(episodes=[Episode(map=1, seed=0)])
+    policy = SwitchingPolicy(starting, networks, lambda _: lambda frame: frame[0], None)
     assert policy(np.array([[1, 5], [0, 6], [1, 7]])) == [-5, 6, -7]
     with pytest.raises(InputError, match="must return 0 to 1"):
         policy(np.array([[-1, 0]] * 3))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import imageio.v3 as imageio
 import pytest
-from conftest import CRLMAZE, SNAKEMAKE, engines_in, planned, run
+from conftest import CRLMAZE, SNAKEMAKE, TINY, engines_in, planned, run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from crlmaze.analysis.data import load_results
@@ -64,6 +64,8 @@ def smoke(tmp_path_factory):
         tmp_path_factory.mktemp("tmp"),
     )
     lay_out(folder)
+    with (folder / "maps/texture.yaml").open("a") as texture:
+        texture.write("episode_tics: 100\n")
     command = [*SNAKEMAKE, *SMOKE, "--cores", "5", "--resources", "gpu=1"]
     return folder, scratch, run(command, folder, env=os.environ | {"TMPDIR": str(scratch)})
 
@@ -126,9 +128,9 @@ def test_the_command_line_gives_the_workflows_result(smoke, tmp_path):
         tmp_path,
         *options,
     ]
-    run(train)
-    run([*CRLMAZE, "evaluate", tmp_path, *options])
-    assert "choose another folder" in run([*train, "--seed", "1"], ok=False)
+    run(train, smoke[0])
+    run([*CRLMAZE, "evaluate", tmp_path, *options], smoke[0])
+    assert "choose another folder" in run([*train, "--seed", "1"], smoke[0], ok=False)
     for name in ("log.csv", "episodes.csv", "matrix.csv"):
         assert (tmp_path / name).read_bytes() == (
             smoke[0] / "results/smoke/runs/texture/unsup/seed0" / name
@@ -163,8 +165,9 @@ def test_recording(smoke, tmp_path, suffix):
             "--steps",
             "9",
             "--config",
-            SHIPPED / "config/smoke.yaml",
-        ]
+            "config/smoke.yaml",
+        ],
+        smoke[0],
     )
     frames = imageio.imread(film, index=...)
     assert frames.shape[:3] == (9, 240, 560) and (frames[0] != frames[-1]).any()
@@ -204,24 +207,21 @@ def test_the_benchmark_reports_every_measurement():
     assert report["grid"]["runs"] == 5
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout(source, tmp_path):
+def test_installed_outside_the_checkout(tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
-    if source == "git" and not (SHIPPED / ".git").exists():
-        pytest.skip("not a git checkout")
-    if source == "wheel":
-        run([*pip, "wheel", *offline, "--wheel-dir", tmp_path, SHIPPED])
-    package = next(tmp_path.glob("*.whl"), f"git+{SHIPPED.as_uri()}")
+    # Either way pip builds the wheel, and installs that.
+    package = f"git+{SHIPPED.as_uri()}" if (SHIPPED / ".git").exists() else SHIPPED
     run([*pip, "install", *offline, "--target", tmp_path / "site", package])
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
     assert "site/crlmaze/shipped" in run(
         [sys.executable, "-c", "import crlmaze.files as f; print(f.SHIPPED)"], **options
     )
     run([*CRLMAZE, "init"], **options)
-    target = "results/smoke/runs/texture/naive/seed0/matrix.csv"
+    (tmp_path / "maps/tiny.yaml").write_text(TINY)
+    target = "results/smoke/runs/tiny/bank/seed0/matrix.csv"
     run([*SNAKEMAKE, target, *SMOKE], **options)
-    assert len((tmp_path / target).read_text().splitlines()) == 10
+    assert len((tmp_path / target).read_text().splitlines()) == 5
 
 
 def test_runs_start_seed_by_seed_and_no_more_at_once_than_the_gpu_holds(working_copy, tmp_path):

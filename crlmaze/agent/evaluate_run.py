@@ -47,7 +47,7 @@ def load_policy(
             raise InputError(f"{run.kind} is no longer a Switching strategy; train this run again")
         # No refresh: these networks come with their statistics.
         policies = [GreedyPolicy(kind.unpack(n), activation, hardware) for n in kept["networks"]]
-        return SwitchingPolicy(policies, kind.chooser, kept["cues"])
+        return SwitchingPolicy(batch, policies, kind.chooser, kept["cues"])
     policy = GreedyPolicy(_load(folder, run, records.weights_file(maps[-1])), activation, hardware)
     policy.refresh_statistics(Games(batch, maps, run.seed, Purpose.REFRESH), refresh_steps)
     return policy

@@ -12,15 +12,10 @@ BatchPolicy = Callable[[Pixels], Sequence[int]]
 def play_test_episodes(
     batch: Batch, policy: BatchPolicy, map: int, episodes: int, seed: int
 ) -> list[float]:
-    """Each episode's return. The episodes depend on the run's seed, and on nothing it trained.
-
-    If the policy has a `reset` method, that is called before each batch of episodes.
-    """
+    """Each episode's return. The episodes depend on the run's seed, and on nothing it trained."""
     seeds, returns = episode_seeds(episodes, seed, Purpose.TEST), []
     for first in range(0, episodes, batch.size):
         batch.start(map, seeds[first : first + batch.size])
-        if hasattr(policy, "reset"):
-            policy.reset()
         while not batch.finished:
             batch.step(policy(batch.frames))
         returns += batch.returns

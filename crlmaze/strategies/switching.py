@@ -12,6 +12,7 @@ from crlmaze.strategies.base import Strategy
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from crlmaze.envs.batch import Batch
     from crlmaze.envs.frames import Pixels
     from crlmaze.envs.protocol import BatchPolicy
 
@@ -42,19 +43,21 @@ def kept(strategy: Switching) -> dict[str, Any]:
 
 
 class SwitchingPolicy:
-    """Plays a batch of episodes, none of which learns anything of the others."""
+    """Plays a batch's episodes, none of which learns anything of the others."""
 
     def __init__(
-        self, policies: Sequence[BatchPolicy], chooser: Callable[[Any], Chooser], cues: Any
+        self,
+        batch: Batch,
+        policies: Sequence[BatchPolicy],
+        chooser: Callable[[Any], Chooser],
+        cues: Any,
     ) -> None:
-        self._policies, self._chooser, self._cues = policies, chooser, cues
+        self._batch, self._policies, self._chooser, self._cues = batch, policies, chooser, cues
         self._choosers: list[Chooser] = []
 
-    def reset(self) -> None:
-        self._choosers = []
-
     def __call__(self, frames: Pixels) -> list[int]:
-        self._choosers = self._choosers or [self._chooser(deepcopy(self._cues)) for _ in frames]
+        if not self._batch.episodes[0].actions:
+            self._choosers = [self._chooser(deepcopy(self._cues)) for _ in frames]
         groups: dict[int, list[int]] = {}
         for row, (choose, frame) in enumerate(zip(self._choosers, frames, strict=True)):
             # A view would lead to the whole batch.
