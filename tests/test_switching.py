@@ -16,7 +16,7 @@ from crlmaze.envs.protocol import play_test_episodes
 from crlmaze.errors import InputError
 from crlmaze.stamps import code_digest, training_stamp
 from crlmaze.strategies.registry import configured_class
-from crlmaze.strategies.switching import SwitchingPolicy
+from crlmaze.strategies.switching import Switching, SwitchingPolicy
 from crlmaze.wad.build import compile_scenario
 
 PACKAGE = """
@@ -60,6 +60,11 @@ def test_each_frame_gets_the_action_of_the_network_that_it_chose():
     assert policy(np.array([[1, 5], [0, 6], [1, 7]])) == [-5, 6, -7]
     with pytest.raises(InputError, match="must return 0 to 1"):
         policy(np.array([[-1, 0]] * 3))
+
+
+def test_a_missing_chooser_is_refused_before_training():
+    with pytest.raises(InputError, match="needs a static method chooser"):
+        Switching(None, None)
 
 
 def test_a_users_package_is_trained_tested_and_hashed(tmp_path, scenario):

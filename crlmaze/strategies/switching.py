@@ -12,6 +12,7 @@ from crlmaze.strategies.base import Strategy
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from crlmaze.agent.learner import Learner
     from crlmaze.envs.batch import Batch
     from crlmaze.envs.frames import Pixels
     from crlmaze.envs.protocol import BatchPolicy
@@ -23,6 +24,12 @@ Chooser = Callable[["Pixels"], int]
 class Switching(Strategy):
     """Tested with `state["networks"]`, among which each episode chooses by `state["cues"]`."""
 
+    def __init__(self, learner: Learner, settings: Any) -> None:
+        # Now, and not when training is over.
+        if type(self).chooser is Switching.chooser:
+            raise InputError(f"{type(self).__name__}: needs a static method chooser(cues)")
+        super().__init__(learner, settings)
+
     @staticmethod
     def unpack(network: Any) -> dict[str, Tensor]:
         """The `state_dict` of one of `state["networks"]`."""
@@ -31,7 +38,7 @@ class Switching(Strategy):
     @staticmethod
     def chooser(cues: Any) -> Chooser:
         """Called for each test episode, with a copy of the cues."""
-        raise InputError("a Switching strategy needs a static method chooser(cues)")
+        raise NotImplementedError
 
 
 def kept(strategy: Switching) -> dict[str, Any]:
