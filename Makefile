@@ -28,6 +28,7 @@ lint: setup
 # Adds finished runs to results/published, and renews the docs that show them.
 publish: setup
 	$(BIN)/crlmaze publish
+	$(BIN)/crlmaze publish --set strategies=bank
 	$(BIN)/snakemake published
 	cp results/tables/reproduction.md results/figures/figure4.png docs/
 
