@@ -134,7 +134,7 @@ def test_text_stays_text():
 def test_tables_and_figures_import_neither_torch_nor_vizdoom():
     code = (
         "import sys, crlmaze.cli as cli, crlmaze.analysis.aggregate;"
-        "cli.Plan(cli.Experiment()).stamps('all', 'bank');"
+        "[cli.Plan(cli.Experiment()).stamps('all', name) for name in ('replay', 'bank')];"
         "print({'torch', 'vizdoom'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
