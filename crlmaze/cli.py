@@ -191,7 +191,8 @@ def status(config: ConfigFiles = None, set_: Assignments = None) -> None:
     """Show how far the grid has come, and the time left."""
     from crlmaze.status import Status
 
-    print(*Status(Plan(_experiment(config, set_))).lines(), sep="\n")
+    plan = Plan(_experiment(config, set_))
+    print(*Status(plan, plan.runs).lines(), sep="\n")
 
 
 @app.command()

@@ -18,6 +18,8 @@ from crlmaze.wad.build import Game, compile_scenario
 from crlmaze.wad.description import load_scenario
 
 PUBLISHED = Path("results/published")
+# Published runs that stay out of the paper's tables.
+STUDIES = PUBLISHED / "studies"
 MANIFEST = "tables/manifest.json"
 
 

@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from crlmaze.plan import Need, Plan, Run
 from crlmaze.progress import duration, read_report
@@ -14,8 +14,8 @@ WEIGHT = {"training": 1.0, "evaluating": 0.6}
 
 
 class Status:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, runs: Collection[Run]) -> None:
+        self._plan, self._runs = plan, runs
         self._finished: set[Run] = set()
 
     def lines(self) -> list[str]:
@@ -23,7 +23,7 @@ class Status:
         total = done = rate = 0.0
         counts: Counter[str] = Counter()
         running = []
-        for run in self._plan.runs:
+        for run in self._runs:
             work = self._work(run)
             total += sum(work.values())
             need = Need.NOTHING if run in self._finished else self._plan.present_need(run)
@@ -45,7 +45,7 @@ class Status:
                     )
         parts = [
             f"{done / total:.0%} done",
-            f"{len(self._finished)} of {len(self._plan.runs)} runs finished",
+            f"{len(self._finished)} of {len(self._runs)} runs finished",
         ]
         parts += [f"{count} {activity}" for activity, count in counts.items()]
         if rate:

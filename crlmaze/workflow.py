@@ -8,6 +8,7 @@ import fcntl
 import json
 import sys
 import time
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from crlmaze.envs.cores import available_cores
 from crlmaze.errors import CRLMazeError
 from crlmaze.files import digest
 from crlmaze.inputs import Layer, read_yaml
-from crlmaze.plan import MANIFEST, PUBLISHED, Need, Plan, Run
+from crlmaze.plan import MANIFEST, PUBLISHED, STUDIES, Need, Plan, Run
 from crlmaze.settings import Job
 from crlmaze.status import Status, keep_printing
 
@@ -65,7 +66,10 @@ class Rules:
         return [
             self.plan.folder(run) / records.MATRIX
             for run in self.plan.runs
-            if not (records.run_folder(PUBLISHED, *run) / records.EvaluationRecord.FILE).exists()
+            if not any(
+                (records.run_folder(root, *run) / records.EvaluationRecord.FILE).exists()
+                for root in (PUBLISHED, STUDIES)
+            )
         ]
 
     def views(self, runs_dir: Path) -> list[Path]:
@@ -124,12 +128,11 @@ class Rules:
 
     def claim_runs(self) -> None:
         """Refuse runs that another Snakemake is making. Unlike its own locks, these die with it."""
-        jobs = [job for job in self._workflow.dag.needrun_jobs() if "seed" in job.wildcards_dict]
-        if not jobs:
+        if not (runs := _runs_of(self._workflow.dag.needrun_jobs())):
             return
         self.results.mkdir(parents=True, exist_ok=True)
         self._claims = (self.results / ".claims").open("ab")
-        for run in {_run(job.wildcards) for job in jobs}:
+        for run in runs:
             try:
                 fcntl.lockf(
                     self._claims, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(digest(run)[:12], 16)
@@ -141,8 +144,10 @@ class Rules:
                 return
 
     def show_progress(self) -> None:
-        status = Status(self.plan)
-        keep_printing(lambda: status.lines()[0])
+        """Of the runs that the targets ask for, which may be few of the grid's."""
+        if runs := _runs_of(self._workflow.dag.jobs):
+            status = Status(self.plan, runs)
+            keep_printing(lambda: status.lines()[0])
 
     def name_aggregates(self) -> None:
         manifest = self.results / MANIFEST
@@ -197,6 +202,10 @@ class Rules:
 
     def _job(self, wildcards: Any) -> Job:
         return self.plan.job(wildcards.scenario, wildcards.strategy)
+
+
+def _runs_of(jobs: Iterable[Any]) -> set[Run]:
+    return {_run(job.wildcards) for job in jobs if "seed" in job.wildcards_dict}
 
 
 def _run(wildcards: Any) -> Run:

@@ -134,7 +134,8 @@ def test_used_as_a_module_without_our_profile():
 
 
 def test_published_runs_can_be_skipped():
-    shutil.move(RUNS / "tiny", "results/published/tiny")
+    shutil.move(RUNS / "tiny/naive", "results/published/tiny/naive")
+    shutil.move(RUNS / "tiny/anchor", "results/published/studies/tiny/anchor")
     shutil.rmtree(RUNS / "other/anchor")
     output = run([*SNAKEMAKE, "unpublished", "-n", *CONFIG])
     assert planned(output, "train") == planned(output, "evaluate") == {"other/anchor/0"}
