@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PUBLISH_STUDY := $(BIN)/crlmaze publish --to results/published/studies --config
 
 .PHONY: setup quick test lint publish lock
 
@@ -29,6 +30,8 @@ lint: setup
 publish: setup
 	$(BIN)/crlmaze publish
 	$(BIN)/crlmaze publish --set strategies=bank
+	$(PUBLISH_STUDY) config/studies/same_start.yaml --set strategies=sup_same_start
+	$(PUBLISH_STUDY) config/studies/first_term.yaml --set strategies=static_first_term
 	$(BIN)/snakemake published
 	cp results/tables/reproduction.md results/figures/figure4.png docs/
 

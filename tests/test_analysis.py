@@ -8,6 +8,7 @@ import pytest
 from crlmaze.analysis import statistics
 from crlmaze.analysis.comparisons import improvement_table, metrics_table
 from crlmaze.analysis.data import CELL, PAPER_STRATEGIES, paper_matrix
+from crlmaze.analysis.departures import departures_table
 from crlmaze.analysis.markup import Table
 from crlmaze.analysis.metrics import detection, map_changes, matrix_metrics
 from crlmaze.analysis.reproduction import UNRESOLVED, verdict
@@ -114,6 +115,20 @@ def test_comparisons_are_paired_by_seed():
         (1, -1.484, 3.484, 3), abs=1e-3
     )
     assert statistics.interquartile_mean(np.array([-99.0, 1, 3, 500])) == 2
+
+
+def test_departures_by_hand():
+    scores = {"sup": [100, 300, 500, 9000], "sup_same_start": [300, 400, 500], "static": [7]}
+    metrics = pd.DataFrame(
+        {"scenario": "texture", "strategy": strategy, "seed": seed, "A": score}
+        for strategy, column in scores.items()
+        for seed, score in enumerate(column)
+    )
+    # With 2 degrees of freedom, t is 4.303 and F is 39.
+    assert [row[1:] for row in departures_table(metrics).sections[0]] == [
+        ["100, 300, 500", "300", "200", "", ""],
+        ["300, 400, 500", "400", "100", "100 [-148, 348]", "0.50 [0.08, 3.12]"],
+    ]
 
 
 def test_verdicts():

@@ -18,7 +18,7 @@ from crlmaze.analysis.selection import current_runs
 from crlmaze.analysis.tables import paper_tables
 from crlmaze.errors import InputError
 from crlmaze.files import exclusive, write_atomic
-from crlmaze.plan import MANIFEST, PUBLISHED, Plan
+from crlmaze.plan import MANIFEST, PUBLISHED, STUDIES, Plan
 
 REDUCED = "REDUCED SETTINGS: not the paper's experiment."
 LISTED_PROBLEMS = 10
@@ -29,7 +29,9 @@ def aggregate(plan: Plan, published: bool) -> list[Path]:
     runs_dir, out = PUBLISHED if published else plan.runs_dir, plan.config.results_dir
     inventory = plan.inventory(runs_dir)
     stored, problems = find_runs(PUBLISHED) if published else current_runs(plan)
-    require_uniform(stored)
+    studies, damaged = find_runs(STUDIES) if published else ([], [])
+    problems += damaged
+    require_uniform(stored + studies)
     for problem in problems[:LISTED_PROBLEMS]:
         print(f"Left out: {problem}", file=sys.stderr)
     if len(problems) > LISTED_PROBLEMS:
@@ -58,7 +60,7 @@ def aggregate(plan: Plan, published: bool) -> list[Path]:
     for name, figure in (_map_figures(plan, runs_dir) | _result_figures(results, reduced)).items():
         pictures[name] = files[f"figures/{name}.png"] = maps.render(figure, "png")
         files[f"figures/{name}.pdf"] = maps.render(figure, "pdf")
-    if stored and not reduced and (text := reproduction_page(results)):
+    if stored and not reduced and (text := reproduction_page(results, studies)):
         files["tables/reproduction.md"] = text
     notes = [f"{len(stored)} finished runs from {runs_dir}.", *(f"Left out: {p}" for p in problems)]
     files["summary.html"] = page([REDUCED] * reduced + notes, tables, pictures)

@@ -12,9 +12,11 @@ from crlmaze.analysis.data import (
     PAPER_SCENARIOS,
     PAPER_STRATEGIES,
     Results,
+    Stored,
     label,
     paper_matrix,
 )
+from crlmaze.analysis.departures import departures_table
 from crlmaze.analysis.markup import MISSING, Row, Table, number
 from crlmaze.analysis.metrics import matrix_metrics
 from crlmaze.analysis.statistics import MIN_SEEDS, Estimate, bootstrap, by_seed, paired_difference
@@ -131,7 +133,7 @@ def _cells(cells: pd.DataFrame) -> Table:
     return Table("cells", caption, header, [rows], cells)
 
 
-def reproduction_page(results: Results) -> str | None:
+def reproduction_page(results: Results, studies: list[Stored]) -> str | None:
     ours = results.matrix.groupby([*CELL, *POSITION], as_index=False)["mean_return"].agg(
         ours="mean", seeds="size"
     )
@@ -142,7 +144,10 @@ def reproduction_page(results: Results) -> str | None:
     errors = diagonal["ours"] - diagonal["mean_return"]
     near = int((errors.abs() <= DIAGONAL_TOLERANCE).sum())
     scores, gaps = _scores(results.metrics)
-    beyond = _ours(results.metrics)
+    further = {
+        "Two departures": departures_table(Results(results.stored + studies).metrics),
+        "Beyond the paper": _ours(results.metrics),
+    }
     return "\n".join(
         [
             "# Our results beside the paper's\n",
@@ -158,7 +163,7 @@ def reproduction_page(results: Results) -> str | None:
             f"{sum(abs(gap) <= AVERAGE_TOLERANCE for gap in gaps)} of {len(gaps)}.\n",
             "## A\n",
             scores.markdown(),
-            *(["## Beyond the paper\n", beyond.markdown()] if beyond.sections[0] else []),
+            *(f"## {title}\n\n{t.markdown()}" for title, t in further.items() if t.sections[0]),
             "## Every cell\n",
             _cells(cells).markdown(),
         ]

@@ -71,3 +71,13 @@ def paired_difference(first: pd.DataFrame, second: pd.DataFrame) -> Estimate:
         return Estimate(value, np.nan, np.nan, seeds)
     margin = float(stats.t.ppf(0.975, seeds - 1) * differences.sem())
     return Estimate(value, value - margin, value + margin, seeds)
+
+
+def spread_ratio(first: pd.Series, second: pd.Series) -> Estimate:
+    """The ratio of two equally large samples' SDs, with the F distribution's 95% interval."""
+    seeds, spread = len(first), second.std()
+    value = float(first.std() / spread) if spread else np.nan
+    if seeds < MIN_SEEDS:
+        return Estimate(value, np.nan, np.nan, seeds)
+    factor = float(stats.f.ppf(0.975, seeds - 1, seeds - 1) ** 0.5)
+    return Estimate(value, value / factor, value * factor, seeds)
