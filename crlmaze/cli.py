@@ -192,7 +192,7 @@ def status(config: ConfigFiles = None, set_: Assignments = None) -> None:
     from crlmaze.status import Status
 
     plan = Plan(_experiment(config, set_))
-    print(*Status(plan, plan.runs).lines(), sep="\n")
+    print(*Status(plan, plan.runs, plan.need).lines(), sep="\n")
 
 
 @app.command()

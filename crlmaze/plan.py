@@ -47,7 +47,7 @@ class Plan:
         self.job = cache(experiment.job)
         self.game = cache(self._game)
         self.stamps = cache(self._stamps)
-        self.need = cache(self.present_need)
+        self.need = cache(self._need)
         for scenario in self.config.scenarios:
             self.game(scenario)
 
@@ -78,7 +78,7 @@ class Plan:
         stored = [s for s in self.experiment.known_scenarios if (runs_dir / s).is_dir()]
         return list(dict.fromkeys([*self.config.scenarios, *stored]))
 
-    def present_need(self, run: Run) -> Need:
+    def _need(self, run: Run) -> Need:
         """Judged from the records alone: never from file times or from Snakemake's metadata."""
         folder = self.folder(run)
         training, evaluation = self.stamps(run.scenario, run.strategy)

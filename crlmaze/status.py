@@ -14,21 +14,20 @@ WEIGHT = {"training": 1.0, "evaluating": 0.6}
 
 
 class Status:
-    def __init__(self, plan: Plan, runs: Collection[Run]) -> None:
-        self._plan, self._runs = plan, runs
-        self._finished: set[Run] = set()
+    def __init__(self, plan: Plan, runs: Collection[Run], need: Callable[[Run], Need]) -> None:
+        self._plan, self._runs, self._need = plan, runs, need
 
     def lines(self) -> list[str]:
         """A summary, then a line for each running job."""
         total = done = rate = 0.0
+        finished = 0
         counts: Counter[str] = Counter()
         running = []
         for run in self._runs:
             work = self._work(run)
             total += sum(work.values())
-            need = Need.NOTHING if run in self._finished else self._plan.present_need(run)
-            if need is Need.NOTHING:
-                self._finished.add(run)
+            if (need := self._need(run)) is Need.NOTHING:
+                finished += 1
                 done += sum(work.values())
                 continue
             activity = "training" if need is Need.TRAINING else "evaluating"
@@ -43,10 +42,7 @@ class Status:
                         f"  {'/'.join(map(str, run))}: {activity}, {report.fraction:.0%}, "
                         f"{report.steps_per_second:.0f} steps/s"
                     )
-        parts = [
-            f"{done / total:.0%} done",
-            f"{len(self._finished)} of {len(self._runs)} runs finished",
-        ]
+        parts = [f"{done / total:.0%} done", f"{finished} of {len(self._runs)} runs finished"]
         parts += [f"{count} {activity}" for activity, count in counts.items()]
         if rate:
             parts.append(f"about {duration((total - done) / rate)} left")
@@ -60,7 +56,7 @@ class Status:
 def keep_printing(summary: Callable[[], str], seconds: float = 30) -> None:
     def loop() -> None:
         while True:
-            time.sleep(seconds)
             print(f"CRLMaze: {summary()}", file=sys.stderr, flush=True)
+            time.sleep(seconds)
 
     threading.Thread(target=loop, daemon=True).start()

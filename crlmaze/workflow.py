@@ -128,7 +128,7 @@ class Rules:
 
     def claim_runs(self) -> None:
         """Refuse runs that another Snakemake is making. Unlike its own locks, these die with it."""
-        if not (runs := _runs_of(self._workflow.dag.needrun_jobs())):
+        if not (runs := _by_run(self._workflow.dag.needrun_jobs())):
             return
         self.results.mkdir(parents=True, exist_ok=True)
         self._claims = (self.results / ".claims").open("ab")
@@ -145,8 +145,18 @@ class Rules:
 
     def show_progress(self) -> None:
         """Of the runs that the targets ask for, which may be few of the grid's."""
-        if runs := _runs_of(self._workflow.dag.jobs):
-            status = Status(self.plan, runs)
+        dag = self._workflow.dag
+        jobs = _by_run(dag.jobs)
+
+        def need(run: Run) -> Need:
+            # Not from the records, since a forced run's are current until its turn comes.
+            left = [job for job in jobs[run] if not dag.noneedrun_finished(job)]
+            if any(Path(path).name == records.LOG for job in left for path in job.output):
+                return Need.TRAINING
+            return Need.EVALUATION if left else Need.NOTHING
+
+        if jobs:
+            status = Status(self.plan, jobs, need)
             keep_printing(lambda: status.lines()[0])
 
     def name_aggregates(self) -> None:
@@ -204,8 +214,12 @@ class Rules:
         return self.plan.job(wildcards.scenario, wildcards.strategy)
 
 
-def _runs_of(jobs: Iterable[Any]) -> set[Run]:
-    return {_run(job.wildcards) for job in jobs if "seed" in job.wildcards_dict}
+def _by_run(jobs: Iterable[Any]) -> dict[Run, list[Any]]:
+    grouped: dict[Run, list[Any]] = {}
+    for job in jobs:
+        if "seed" in job.wildcards_dict:
+            grouped.setdefault(_run(job.wildcards), []).append(job)
+    return grouped
 
 
 def _run(wildcards: Any) -> Run:

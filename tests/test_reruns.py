@@ -145,6 +145,11 @@ def test_forcing_a_run_evaluates_it_again():
     assert redone("--forcerun", RUNS / "tiny/naive/seed0/run.json") == ({"tiny/naive/0"}, set())
 
 
+def test_progress_counts_the_targets_runs_and_a_forced_one_as_unfinished():
+    forced, other = (RUNS / f"tiny/{name}/seed0/matrix.csv" for name in ("naive", "anchor"))
+    assert "1 of 2 runs finished" in run([*SNAKEMAKE, forced, other, *CONFIG, "--forcerun", forced])
+
+
 def test_damaged_files_are_left_out_and_made_again():
     matrix, log = RUNS / "tiny/naive/seed0/matrix.csv", RUNS / "other/naive/seed0/log.csv"
     originals = {path: path.read_bytes() for path in (matrix, log)}
