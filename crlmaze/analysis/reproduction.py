@@ -112,7 +112,8 @@ def _scores(metrics: pd.DataFrame) -> tuple[Table, list[float]]:
     header = ["", *(text for strategy in PAPER_STRATEGIES for text in (label(strategy), "paper"))]
     return Table(
         "a",
-        f"A, with n seeds of ours and 10 runs of the paper's. {INTERVALS}",
+        "A, with n seeds of ours and 10 runs of the paper's. The paper's is computed from its "
+        f"rounded cells, so it can differ by 1 from the A that it prints. {INTERVALS}",
         header,
         [rows],
         pd.DataFrame(),
@@ -144,8 +145,9 @@ def reproduction_page(results: Results, studies: list[Stored]) -> str | None:
     errors = diagonal["ours"] - diagonal["mean_return"]
     near = int((errors.abs() <= DIAGONAL_TOLERANCE).sum())
     scores, gaps = _scores(results.metrics)
+    studied = [Results(studies).metrics] if studies else []
     further = {
-        "Two departures": departures_table(Results(results.stored + studies).metrics),
+        "Two departures": departures_table(pd.concat([results.metrics, *studied])),
         "Beyond the paper": _ours(results.metrics),
     }
     return "\n".join(
