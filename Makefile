@@ -31,7 +31,8 @@ publish: setup
 	$(BIN)/crlmaze publish
 	$(BIN)/crlmaze publish --set strategies=bank
 	$(PUBLISH_STUDY) config/studies/same_start.yaml --set strategies=sup_same_start
-	$(PUBLISH_STUDY) config/studies/first_term.yaml --set strategies=static_first_term
+	$(PUBLISH_STUDY) config/studies/first_term.yaml --set strategies=static_first_term \
+		--set scenarios=texture,object
 	$(BIN)/snakemake published
 	cp results/tables/reproduction.md results/figures/figure4.png docs/
 
