@@ -32,7 +32,7 @@ publish: setup
 	$(BIN)/crlmaze publish --set strategies=bank
 	$(PUBLISH_STUDY) config/studies/same_start.yaml --set strategies=sup_same_start
 	$(PUBLISH_STUDY) config/studies/first_term.yaml --set strategies=static_first_term \
-		--set scenarios=texture,object
+		--set scenarios=texture,object,all
 	$(BIN)/snakemake published
 	cp results/tables/reproduction.md results/figures/figure4.png docs/
 
