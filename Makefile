@@ -8,9 +8,9 @@ PUBLISH_STUDY := $(BIN)/crlmaze publish --to results/published/studies --config
 setup: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml requirements.lock
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "error: CRLMaze needs Python 3.11 or later; try make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; v = "%d.%d" % sys.version_info[:2]; sys.exit(v != "3.15" and "error: CRLMaze needs Python 3.15, and $(PYTHON) is %s; try make PYTHON=python3.15" % v)'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[cluster,dev]'
+	$(BIN)/pip install --constraint requirements.lock --editable '.[cluster,dev]'
 	touch $@
 
 quick: setup
@@ -36,7 +36,7 @@ publish: setup
 	$(BIN)/snakemake published
 	cp results/tables/reproduction.md results/figures/figure4.png docs/
 
-# Needs uv. Keeps the versions that are already locked.
+# Needs uv. Locks the latest release of each library.
 lock:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --upgrade --all-extras --universal --python-version 3.15 \
 		--no-annotate --no-header --quiet --output-file requirements.lock

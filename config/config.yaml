@@ -40,7 +40,7 @@ training:
 evaluation:
   episodes: 100
   # Forward-only steps, on the map just trained, that re-estimate batch norm's statistics.
-  refresh_steps: 60
+  refresh_steps: 250
 
 strategy_settings:
   naive: {}
