@@ -9,13 +9,13 @@ import sys
 from pathlib import Path
 from statistics import fmean, stdev
 
-from crlmaze import records
-from crlmaze.agent.checkpoints import load_weights
-from crlmaze.agent.evaluation import GreedyPolicy
 from crlmaze.agent.hardware import choose_hardware
+from crlmaze.agent.policy import GreedyPolicy
 from crlmaze.envs.batch import Batch, Purpose
-from crlmaze.envs.games import Games
 from crlmaze.envs.protocol import BatchPolicy, play_test_episodes
+from crlmaze.envs.stream import EpisodeStream
+from crlmaze.runs import records
+from crlmaze.runs.checkpoints import load_weights
 from crlmaze.strategies.bank import Bank
 from crlmaze.strategies.switching import SwitchingPolicy
 from crlmaze.wad.build import compile_scenario
@@ -39,7 +39,7 @@ def main(folder: Path) -> None:
 
     def as_the_map_ended(map: int) -> GreedyPolicy:
         policy = greedy(load_weights(run.verify(folder, records.weights_file(map))))
-        games = Games(batch, [map], run.seed, Purpose.REFRESH)
+        games = EpisodeStream(batch, [map], run.seed, Purpose.REFRESH)
         policy.refresh_statistics(games, evaluation.settings["refresh_steps"])
         return policy
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from crlmaze.working_copy import lay_out
+from crlmaze.grid.working_copy import lay_out
 
 COMMAND = [
     *(sys.executable, "-m", "snakemake", "--cores", "2", "--configfile", "config/smoke.yaml"),

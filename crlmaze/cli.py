@@ -8,14 +8,14 @@ from typing import Annotated
 import typer
 
 from crlmaze.config import Experiment
+from crlmaze.config.settings import Config
 from crlmaze.envs.cores import available_cores
 from crlmaze.errors import CRLMazeError
 from crlmaze.files import write_atomic
+from crlmaze.grid.plan import PUBLISHED, Plan
+from crlmaze.grid.resources import MAX_THREADS
 from crlmaze.inputs import Layer, parse_yaml, read_yaml
-from crlmaze.plan import PUBLISHED, Plan
-from crlmaze.records import RunRecord
-from crlmaze.resources import MAX_THREADS
-from crlmaze.settings import Config
+from crlmaze.runs.records import RunRecord
 from crlmaze.wad.build import Game, compile_scenario
 from crlmaze.wad.description import load_scenario
 
@@ -97,8 +97,8 @@ def train(
     job = experiment.job(scenario, strategy)
     game = _game(job.scenario, experiment.config)
 
-    from crlmaze.agent import train_run
     from crlmaze.agent.hardware import choose_hardware
+    from crlmaze.runs import train as train_run
 
     hardware = choose_hardware(experiment.config.device, job.training.precision, _threads(threads))
     train_run.train(job, game, seed, out, hardware, experiment.config.checkpoint_seconds)
@@ -116,8 +116,8 @@ def evaluate(
     settings, record = _experiment(config, set_, planned).config, RunRecord.read(run)
     game = _game(record.scenario, settings)
 
-    from crlmaze.agent import evaluate_run
     from crlmaze.agent.hardware import choose_hardware
+    from crlmaze.runs import evaluate as evaluate_run
 
     hardware = choose_hardware(settings.device, record.training["precision"], _threads(threads))
     evaluate_run.evaluate(run, game, settings.evaluation, hardware)
@@ -146,7 +146,7 @@ def record(
     settings = _experiment(config, set_).config
     game = _game(RunRecord.read(run).scenario, settings)
 
-    from crlmaze.film import film
+    from crlmaze.runs.film import film
 
     print(f"{out}: return {film(run, game, settings, out, map, after, episode, steps):.0f}")
 
@@ -161,7 +161,7 @@ def preview(
     set_: Assignments = None,
 ) -> None:
     """Check a scenario, and draw each map's view and floor plan."""
-    from crlmaze.analysis import maps
+    from crlmaze.analysis.report import maps
     from crlmaze.envs.views import render_views
 
     game = _game(scenario, _experiment(config, set_).config)
@@ -181,7 +181,7 @@ def views(scenario: ScenarioArgument, out: Path, planned: Planned = None) -> Non
 @app.command(hidden=True)
 def aggregate(published: bool = False, planned: Planned = None) -> None:
     """Write the tables and figures. Needs the views."""
-    from crlmaze.analysis.aggregate import aggregate
+    from crlmaze.analysis.report.aggregate import aggregate
 
     print(*aggregate(Plan(_experiment(None, None, planned)), published), sep="\n")
 
@@ -189,7 +189,7 @@ def aggregate(published: bool = False, planned: Planned = None) -> None:
 @app.command()
 def status(config: ConfigFiles = None, set_: Assignments = None) -> None:
     """Show how far the grid has come, and the time left."""
-    from crlmaze.status import Status
+    from crlmaze.grid.status import Status
 
     plan = Plan(_experiment(config, set_))
     print(*Status(plan, plan.runs, plan.need).lines(), sep="\n")
@@ -202,7 +202,7 @@ def publish(
     set_: Assignments = None,
 ) -> None:
     """Copy finished runs, without their weights, to the folder that is committed."""
-    from crlmaze.analysis.publish import publish
+    from crlmaze.grid.publish import publish
 
     print(f"{publish(Plan(_experiment(config, set_)), to)} runs added to {to}")
 
@@ -210,7 +210,7 @@ def publish(
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path()) -> None:
     """Lay out a working copy of the workflow, its settings and the maps."""
-    from crlmaze.working_copy import lay_out
+    from crlmaze.grid.working_copy import lay_out
 
     lay_out(folder)
     print(f"Ready. In {folder}, try: snakemake --configfile config/quick.yaml")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -169,10 +169,7 @@ def blame(layers: Sequence[Layer], key: Key, message: str) -> InputError:
     return InputError(": ".join(filter(None, [layer.source, "".join(parts)[1:], message])))
 
 
-M = TypeVar("M", bound=BaseModel)
-
-
-def validate(model: type[M], layers: Sequence[Layer]) -> M:
+def validate[M: BaseModel](model: type[M], layers: Sequence[Layer]) -> M:
     try:
         return model.model_validate(merge(*(layer.values for layer in layers)))
     except ValidationError as error:

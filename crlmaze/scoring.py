@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from crlmaze import records
+from crlmaze.config.settings import Resolution, Seed
 from crlmaze.envs.batch import Batch
 from crlmaze.envs.frames import Pixels
 from crlmaze.envs.protocol import play_test_episodes
 from crlmaze.errors import InputError
 from crlmaze.inputs import Count, Layer, Model, validate
-from crlmaze.settings import Resolution, Seed
+from crlmaze.runs import records
 from crlmaze.wad.build import compile_scenario
 from crlmaze.wad.description import load_scenario
 

@@ -11,10 +11,10 @@ import pytest
 
 from crlmaze.config import Experiment
 from crlmaze.files import SHIPPED
+from crlmaze.grid.working_copy import lay_out
 from crlmaze.inputs import Layer, read_yaml
 from crlmaze.wad.build import compile_scenario
 from crlmaze.wad.description import load_scenario
-from crlmaze.working_copy import lay_out
 
 SMOKE = SHIPPED / "config/smoke.yaml"
 CRLMAZE = [sys.executable, "-m", "crlmaze"]

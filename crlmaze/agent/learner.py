@@ -11,18 +11,18 @@ from torch.optim.adam import adam
 
 from crlmaze.agent import a2c
 from crlmaze.agent.a2c import Rollout
-from crlmaze.agent.encoder import Encoder, Tape
+from crlmaze.agent.fast.trunk import Encoder, Tape
 from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.importance import Objective, add_gradient_powers, fisher_terms
 from crlmaze.agent.network import ACTIONS, seeded_network
 from crlmaze.agent.penalty import Penalty
+from crlmaze.config.settings import LearnerSettings
 from crlmaze.envs.batch import Purpose
-from crlmaze.envs.games import Games
+from crlmaze.envs.stream import EpisodeStream
 from crlmaze.errors import DivergedError
-from crlmaze.settings import LearnerSettings
 
 # Gives that many batches of new episodes, one after another, from wherever the agent is now.
-FreshGames = Callable[[int], Iterator[Games]]
+FreshGames = Callable[[int], Iterator[EpisodeStream]]
 
 
 class Learner:
@@ -91,7 +91,7 @@ class Learner:
             self.network.train()
         return totals / count
 
-    def play(self, games: Games) -> Rollout:
+    def play(self, games: EpisodeStream) -> Rollout:
         """Act greedily, except that at some steps all instances act at random."""
         self._encoder.reload()
         self._tape = Tape()

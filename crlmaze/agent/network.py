@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 ACTIONS = 3
-MAPS, FEATURES = 32, 128
+CHANNELS, FEATURES = 32, 128
 STRIDES = (2, 2, 1)
-FLAT_SIZE = 27 * 37 * MAPS
+FLAT_SIZE = 27 * 37 * CHANNELS
 EPSILON = 1e-5
 
 
@@ -71,8 +71,8 @@ class Network(nn.Module):
         # The paper's text says ReLU and no batch norm; its results came from SELU and batch norm.
         self.activation = {"selu": nn.SELU, "relu": nn.ReLU}[activation]()
         self.convolutions = nn.ModuleList(
-            nn.Conv2d(inputs, MAPS, 3, stride)
-            for inputs, stride in zip((3, MAPS, MAPS), STRIDES, strict=True)
+            nn.Conv2d(inputs, CHANNELS, 3, stride)
+            for inputs, stride in zip((3, CHANNELS, CHANNELS), STRIDES, strict=True)
         )
         self.linear = nn.Linear(FLAT_SIZE, FEATURES)
         self.norm = BatchNorm()

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from crlmaze import records
 from crlmaze.analysis.metrics import matrix_metrics
+from crlmaze.config.parts import BUILT_IN
 from crlmaze.errors import DamagedRunError, InputError
-from crlmaze.records import EvaluationRecord, RunRecord
-from crlmaze.strategies.registry import BUILT_IN
+from crlmaze.runs import records
+from crlmaze.runs.records import EvaluationRecord, RunRecord
 
 RUN = ["scenario", "strategy", "seed"]
 CELL = ["scenario", "strategy"]

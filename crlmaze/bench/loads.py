@@ -9,17 +9,17 @@ import gymnasium
 import numpy as np
 import torch
 
-from crlmaze.agent.evaluation import GreedyPolicy
 from crlmaze.agent.hardware import Hardware, choose_hardware
 from crlmaze.agent.network import seeded_network
-from crlmaze.agent.training import Trainer
+from crlmaze.agent.policy import GreedyPolicy
+from crlmaze.config.settings import Job
 from crlmaze.envs.batch import Batch, Purpose
-from crlmaze.envs.engine import Episode
-from crlmaze.envs.games import Games
-from crlmaze.settings import Job
+from crlmaze.envs.stream import EpisodeStream
+from crlmaze.envs.vizdoom.engine import Episode
+from crlmaze.runs.loop import Trainer
 from crlmaze.wad.build import Game
 
-Load = Generator[int, None, None]
+Load = Generator[int]
 
 CONSOLIDATIONS = 15
 
@@ -64,7 +64,7 @@ def evaluation(job: Job, game: Game, hardware: Hardware) -> Load:
     )
     actions = _actions(game.scenario.episode_steps, settings.instances)
     with Batch(game, settings.instances, settings.resolution) as batch:
-        games = Games(batch, [1], 0, Purpose.REFRESH).start()
+        games = EpisodeStream(batch, [1], 0, Purpose.REFRESH).start()
         while True:
             for row in actions:
                 # An untrained network would stare at a wall, so its choice is not taken.

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.network import FEATURES, Network, flatten
-from crlmaze.settings import Job
+from crlmaze.config.settings import Job
 
 
 class Trunk(BaseFeaturesExtractor):
@@ -36,7 +36,7 @@ class Trunk(BaseFeaturesExtractor):
         return network.activation(network.norm(features.float()))
 
 
-def peer_updates(job: Job, source: str, hardware: Hardware) -> Generator[int, None, None]:
+def peer_updates(job: Job, source: str, hardware: Hardware) -> Generator[int]:
     settings = job.training
     make = partial(gymnasium.make, "CRLMaze-v0", scenario=source, resolution=settings.resolution)
     envs = DummyVecEnv([make] * settings.instances)

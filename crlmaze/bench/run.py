@@ -12,12 +12,12 @@ from typing import Any
 
 from crlmaze.agent.hardware import choose_hardware
 from crlmaze.bench.loads import loads
+from crlmaze.config.settings import Job
 from crlmaze.envs.cores import available_cores
 from crlmaze.errors import InputError
+from crlmaze.grid.plan import Plan
 from crlmaze.inputs import unknown
-from crlmaze.plan import Plan
-from crlmaze.settings import Job
-from crlmaze.stamps import versions
+from crlmaze.runs.identity import versions
 from crlmaze.wad.build import compile_scenario
 from crlmaze.wad.description import load_scenario, scenario_files
 

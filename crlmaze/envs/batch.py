@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crlmaze.envs.cores import Workers, held_core
-from crlmaze.envs.engine import BUTTONS, Engine, Episode
 from crlmaze.envs.frames import FRAME_SHAPE, Pixels, reduce_screen
-from crlmaze.envs.scratch import Scratch
-from crlmaze.envs.watchdog import watch
+from crlmaze.envs.vizdoom.engine import BUTTONS, Engine, Episode
+from crlmaze.envs.vizdoom.scratch import Scratch
+from crlmaze.envs.vizdoom.watchdog import watch
 from crlmaze.errors import InputError
 from crlmaze.wad.build import Game
 

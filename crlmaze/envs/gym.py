@@ -12,12 +12,12 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 from pydantic import Field
 
+from crlmaze.config.settings import MAX_INSTANCES, Resolution
 from crlmaze.envs.batch import Batch
-from crlmaze.envs.engine import BUTTONS, Episode
 from crlmaze.envs.frames import FRAME_SHAPE, Pixels
+from crlmaze.envs.vizdoom.engine import BUTTONS, Episode
 from crlmaze.errors import InputError
 from crlmaze.inputs import Count, Layer, Model, validate
-from crlmaze.settings import MAX_INSTANCES, Resolution
 from crlmaze.wad.build import compile_scenario
 from crlmaze.wad.description import load_scenario
 

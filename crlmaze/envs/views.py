@@ -6,8 +6,8 @@ import imageio.v3 as imageio
 import numpy as np
 
 from crlmaze.envs.batch import Batch
-from crlmaze.envs.engine import Episode
 from crlmaze.envs.frames import Pixels, palette
+from crlmaze.envs.vizdoom.engine import Episode
 from crlmaze.files import write_atomic
 from crlmaze.wad.build import Game
 

@@ -13,20 +13,31 @@ import numpy as np
 import pytest
 import torch
 
-from crlmaze.agent.evaluation import GreedyPolicy
 from crlmaze.agent.hardware import choose_hardware
-from crlmaze.agent.training import Trainer
+from crlmaze.agent.policy import GreedyPolicy
 from crlmaze.config import Experiment
 from crlmaze.envs.batch import Batch, Purpose
-from crlmaze.envs.games import Games
 from crlmaze.envs.protocol import play_test_episodes
+from crlmaze.envs.stream import EpisodeStream
 from crlmaze.inputs import Layer
+from crlmaze.runs.loop import Trainer
 from crlmaze.wad.build import compile_scenario
 from crlmaze.wad.description import load_scenario
 
 VALUES = Path(__file__).with_name("values.json")
 SCENARIOS = ["light", "texture", "object", "all"]
-STRATEGIES = ["naive", "sup", "static", "unsup", "multienv", "bank", "online_ewc", "l2", "mas", "replay"]
+STRATEGIES = [
+    "naive",
+    "sup",
+    "static",
+    "unsup",
+    "multienv",
+    "bank",
+    "online_ewc",
+    "l2",
+    "mas",
+    "replay",
+]
 SMALL = {
     **{"instances": 6, "rollout_steps": 4, "updates": 2, "precision": "fp32"},
     # Random actions, since rounding could turn a greedy one and so change the frames.
@@ -42,7 +53,10 @@ def scripted_play(scenario):
     outcomes = []
     with Batch(compile_scenario(load_scenario(scenario)), 1) as batch:
         for map in (1, 2, 3):
-            games, seen = Games(batch, [map], 7, Purpose.TRAINING, map).start(), hashlib.sha256()
+            games, seen = (
+                EpisodeStream(batch, [map], 7, Purpose.TRAINING, map).start(),
+                hashlib.sha256(),
+            )
             for action in actions:
                 seen.update(games.frames.tobytes())
                 seen.update(games.step(action)[0].tobytes())
@@ -81,7 +95,7 @@ def protocol(batch):
     with torch.no_grad():
         network.policy[3].bias[2] = 1e6
     policy = GreedyPolicy(network.state_dict(), "selu", choose_hardware("cpu", "fp32"))
-    policy.refresh_statistics(Games(batch, [2], 7, Purpose.REFRESH), 30)
+    policy.refresh_statistics(EpisodeStream(batch, [2], 7, Purpose.REFRESH), 30)
     return {
         "statistics": [buffer[:4].tolist() for buffer in policy.network.buffers()],
         "returns": play_test_episodes(batch, policy, 1, 3, 7),

@@ -1,5 +1,5 @@
-from crlmaze.plan import PUBLISHED
-from crlmaze.workflow import Rules
+from crlmaze.grid.plan import PUBLISHED
+from crlmaze.grid.rules import Rules
 
 # Validates the settings and the maps, before any job starts.
 grid = Rules(workflow)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from crlmaze.agent.encoder import Encoder
+from crlmaze.agent.fast.trunk import Encoder
 from crlmaze.agent.hardware import choose_hardware
 from crlmaze.agent.learner import Learner
 from crlmaze.agent.network import seeded_network

@@ -1,0 +1,1 @@
+"""ViZDoom's processes: starting them, watching them and cleaning up after them."""

@@ -1,0 +1,1 @@
+"""Many runs: the plan, what each job needs, progress and publishing."""

@@ -1,0 +1,1 @@
+"""One run: the training loop, testing, and the folder that holds the result."""

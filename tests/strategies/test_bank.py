@@ -1,0 +1,130 @@
+"""Our strategy, and the rules that it plays by."""
+
+from itertools import islice
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from conftest import game, smoke
+from torch.utils._pytree import tree_leaves
+
+from crlmaze.agent.hardware import choose_hardware
+from crlmaze.agent.learner import Learner
+from crlmaze.agent.network import Network, seeded_network
+from crlmaze.config import Experiment
+from crlmaze.envs.batch import Batch
+from crlmaze.inputs import Layer
+from crlmaze.runs.checkpoints import Checkpoint
+from crlmaze.runs.loop import Trainer
+from crlmaze.strategies.bank import Bank, packing, signatures
+from crlmaze.strategies.base import Supervised
+
+
+def plain(*greys):
+    return torch.tensor(greys, dtype=torch.uint8).view(-1, 1, 1, 1).repeat(1, 120, 160, 3)
+
+
+def bank(**options):
+    job = smoke(override={"precision": "fp32"}).job("texture", "bank")
+    learner = Learner(job.training, 0, choose_hardware("cpu", "fp32"), fresh_games=None)
+    return Bank(learner, Bank.Settings(**job.options | options))
+
+
+def show(strategy, grey):
+    strategy.after_update(SimpleNamespace(frames=plain(*[grey] * 12)[None]))
+
+
+def test_a_cell_counts_once_a_frame_however_few_its_pixels():
+    frames = plain(0, 0, 255)
+    frames[0, 0, 0] = 255
+    counts = signatures.signature(frames)["counts"]
+    # Black in six bands, twice. White in six bands once, and in the top one twice.
+    assert sorted(counts[counts > 0].tolist()) == [1] * 5 + [2] * 7
+
+
+def test_novelty_by_hand():
+    known = {"counts": torch.tensor([500.0, 9.9, 0, 800]), "frames": 1000}
+    seen = {"counts": torch.tensor([10.0, 10, 5, 0]), "frames": 10}
+    # The second cell is just within the leeway. The third is allowed 0.01 of its 0.5.
+    assert signatures.novelty(seen, known) == pytest.approx(0.49 / 2.5)
+
+
+def test_the_recogniser_adds_up_an_episodes_evidence():
+    choose = signatures.Recogniser([signatures.signature(plain(grey)) for grey in (0, 255)])
+    assert [choose(frame) for frame in plain(255, 255, 0, 0, 0).numpy()][2::2] == [1, 0]
+
+
+def test_packing_errs_by_half_a_level_in_the_large_layer_alone():
+    network = seeded_network("selu", 0).state_dict()
+    again = packing.unpack(packing.pack(network))
+    large, rounded = network.pop("linear.weight"), again.pop("linear.weight")
+    assert ((large - rounded).abs().amax(1) / large.abs().amax(1)).max() < 1.001 / 15
+    torch.testing.assert_close(again, dict(network), rtol=0, atol=0)
+
+
+def test_all_that_is_kept_stays_within_four_networks():
+    strategy = bank()
+    for grey in range(0, 255, 16):
+        show(strategy, grey)
+    assert strategy.learner.events == ["alarm"] * 15 and len(strategy.state["networks"]) == 12
+    tensors = [leaf for leaf in tree_leaves(strategy.state) if torch.is_tensor(leaf)]
+    kept = sum(tensor.untyped_storage().nbytes() for tensor in tensors)
+    assert 1 + kept / strategy.learner.weights.nbytes == pytest.approx(3.97, abs=0.01)
+    assert not any(tensor.shape[-3:] == (120, 160, 3) for tensor in tensors)
+
+
+def test_a_context_keeps_its_average_and_gets_it_back():
+    strategy = bank(store_every=1, averaging=0.75)
+    bias = strategy.learner.network.linear.bias.detach()
+    for value, grey in [(0, 0), (4, 0), (9, 0), (50, 255), (60, 255), (70, 0)]:
+        bias.fill_(value)
+        show(strategy, grey)
+    # The average of 0 and 4 was stored. That with 9 had not been measured when the change came.
+    assert bias.unique().tolist() == [1] and strategy.state["context"] == 0
+    assert strategy.state["networks"][1]["linear.bias"].unique().tolist() == [50]
+    assert strategy.learner.events == ["alarm", "alarm", "recall"]
+
+
+def test_a_stored_network_has_its_own_statistics():
+    strategy = bank(store_every=2, novelty=1)
+    frames = torch.randint(256, (3, 1, 4, 120, 160, 3), generator=torch.manual_seed(0)).byte()
+    for rollout in frames:
+        strategy.after_update(SimpleNamespace(frames=rollout))
+        strategy.learner.weights.mul_(2)
+    stored, network = Bank.unpack(strategy.state["networks"][0]), Network()
+    network.load_state_dict(stored)
+    network.heads(torch.stack([network.linear(network.convolve(f)) for f in frames[1:, 0]]))
+    torch.testing.assert_close(dict(network.state_dict()), stored, rtol=1e-3, atol=1e-4)
+
+
+def test_one_setting_serves_all_scenarios():
+    experiment = Experiment()
+    for scenario in experiment.config.scenarios:
+        job = experiment.job(scenario, "bank")
+        assert job.options == experiment.job("gradual", "bank").options
+        assert job.training == experiment.job(scenario, "unsup").training
+
+
+def test_it_sees_changes_at_once_with_no_signal_and_no_steps_of_its_own(tmp_path):
+    settings = {"rollout_steps": 6, "updates": 3, "store_every": 2}
+    job = Experiment([Layer("test", {"override": settings})]).job("revisit", "bank")
+    checkpoint = Checkpoint(tmp_path / "checkpoint.pt", "key", 0)
+    with Batch(game("revisit"), 20) as batch:
+        whole, resumed = (Trainer(job, 100, batch, choose_hardware("cpu")) for _ in range(2))
+        assert not isinstance(whole.strategy, Supervised)
+        whole.learner._fresh_games = None
+        updates = whole.run()
+        log = list(islice(updates, 8))
+        checkpoint.save(whole.state())
+        log += islice(updates, 2)
+        resumed.restore(checkpoint.load(torch.device("cpu")))
+        assert list(islice(resumed.run(), 2)) == log[8:]
+        torch.testing.assert_close(resumed.strategy.state, whole.strategy.state, rtol=0, atol=0)
+
+        events = {update.update: update.event for update in log if update.event}
+        assert events == {4: "alarm", 7: "alarm", 10: "alarm recall"}
+        for map in (1, 2, 3):
+            batch.start(map, range(0, 40, 2))
+            choices = [Bank.chooser(whole.strategy.state["cues"])(f) for f in batch.frames]
+            assert np.mean(np.equal(choices, map - 1)) >= 0.9
