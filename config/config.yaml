@@ -14,9 +14,13 @@ device: auto
 checkpoint_seconds: 45
 # Marks every table and figure, and keeps such runs from replacing full ones.
 reduced: false
+# Whether published runs of equal settings stand in for training. auto: when `strategies` has one
+# that is not published, so that a comparison costs only the new runs.
+use_published: auto
 
 # A run's settings are laid over each other in this order: training, the scenario's training,
-# strategy_settings, the scenario's entry for the strategy, override.
+# strategy_settings, the scenario's entry for the strategy, override. So Table 5, at the end of
+# this file, wins over the values here. All that another file or --config sets wins over this file.
 training:
   instances: 20
   # Table 5's "episode size": the steps that each instance takes per update.
@@ -36,11 +40,16 @@ training:
   resolution: 320x240
   # auto (bf16 where the processor has it), bf16 or fp32
   precision: auto
+  # Each is a built-in name or FILE.py:CLASS; see docs/own-method.md.
+  network: paper
+  learner: a2c
+  optimiser: adam
 
 evaluation:
   episodes: 100
-  # Forward-only steps, on the map just trained, that re-estimate batch norm's statistics.
-  refresh_steps: 250
+  # Forward-only steps, on the map just trained, that re-estimate batch norm's statistics. Objects
+  # accumulate during an episode, so anything short of a whole one misleads.
+  refresh_steps: episode
 
 strategy_settings:
   naive: {}
@@ -100,6 +109,20 @@ strategy_settings:
     replayed: 10
     policy_cloning: 1
     value_cloning: 0.5
+  si:
+    pull: 0.1
+    damping: 1e-3
+  agem:
+    # Single instances' rollouts that are replayed at each step.
+    replayed: 5
+  packnet:
+    # The share of its free weights that each map keeps.
+    keep: 0.3
+    # Updates into a map. The rest of the map retrains the weights that are left.
+    prune_after: 200
+  redo:
+    every: 50
+    dormant_below: 0.025
 
 # Table 5, its numbers read literally: 10e7 is 1e8.
 scenario_settings:

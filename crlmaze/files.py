@@ -1,12 +1,13 @@
 """Atomic writes, checksums and the location of the files that ship with the package."""
 
+import errno
 import fcntl
 import hashlib
 import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +15,11 @@ PACKAGE = Path(__file__).parent
 # A wheel carries a working copy's folders inside the package; a checkout has them beside it.
 SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
 
+# The code's hashes and the default settings as released, by which users' edits are told from ours.
+RELEASED = PACKAGE / "released.json"
+
 PARTIAL_SUFFIX = ".partial"
+LOCK = ".crlmaze-lock"
 
 
 @contextmanager
@@ -38,20 +43,41 @@ def write_atomic(path: Path, content: str | bytes) -> None:
 
 
 @contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for our turn at this lock file. A lock ends with its process, however that ends."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        # NFS grants an exclusive lock only on a file that is open for writing.
+        with path.open("ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX)
+            except OSError as error:
+                # Some cluster file systems have no locks.
+                if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                    raise
+            try:
+                # Whoever held the lock has removed the file, and a third may hold a new one.
+                if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                    continue
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ESTALE):
+                    raise
+                continue
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+            return
+
+
+@contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Wait until no other process works in `folder`, and clear what a killed one half wrote."""
-    folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        # Some cluster file systems have no locks.
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+    with locked(folder / LOCK):
         for pattern in ("", "weights/"):
-            for partial in folder.glob(f"{pattern}.*.????????{PARTIAL_SUFFIX}"):
+            for partial in folder.glob(f"{pattern}.*.{'[0-9a-f]' * 8}{PARTIAL_SUFFIX}"):
                 partial.unlink()
         yield
-    finally:
-        os.close(descriptor)
 
 
 def checksum(path: Path) -> str:

@@ -106,9 +106,11 @@ def _decimal(loader: _Loader, node: yaml.ScalarNode) -> int | str:
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _decimal)
+# No setting is a date, but a folder may be named like one.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
 
 
-def parse_yaml(text: str | bytes, source: str) -> Layer:
+def parse_yaml(text: str | bytes, source: str, may_be_empty: bool = False) -> Layer:
     try:
         values = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -121,6 +123,8 @@ def parse_yaml(text: str | bytes, source: str) -> Layer:
         raise InputError(f"{source}: {problem}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source}: {str(error).splitlines()[0]}; save it as UTF-8") from None
+    if values is None and may_be_empty:
+        values = {}
     if not isinstance(values, dict):
         raise InputError(f"{source}: expected lines of the form 'key: value', and found none")
     # Aliases can make a short file stand for any number of values.
@@ -134,12 +138,12 @@ def parse_yaml(text: str | bytes, source: str) -> Layer:
     return Layer(source, values)
 
 
-def read_yaml(path: Path) -> Layer:
+def read_yaml(path: Path, may_be_empty: bool = False) -> Layer:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES:,} bytes")
-    return parse_yaml(path.read_bytes(), str(path))
+    return parse_yaml(path.read_bytes(), str(path), may_be_empty)
 
 
 def merge(*mappings: Mapping[str, Any]) -> dict[str, Any]:

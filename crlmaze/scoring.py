@@ -6,13 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from crlmaze.config.settings import Resolution, Seed
+from crlmaze.config.settings import EXTERNAL, Resolution, Seed
 from crlmaze.envs.batch import Batch
 from crlmaze.envs.frames import Pixels
 from crlmaze.envs.protocol import play_test_episodes
 from crlmaze.errors import InputError
 from crlmaze.inputs import Count, Layer, Model, validate
 from crlmaze.runs import records
+from crlmaze.runs.identity import artwork_sha256, external_stamp, map_identities, versions
+from crlmaze.runs.records import EvaluationRecord, RunRecord
+from crlmaze.runs.store import UNFINISHED
 from crlmaze.wad.build import compile_scenario
 from crlmaze.wad.description import load_scenario
 
@@ -74,10 +77,51 @@ class Scorer:
 
     @property
     def matrix(self) -> pd.DataFrame:
-        return pd.DataFrame(records.matrix_rows(self._returns), columns=records.MATRIX_COLUMNS)
+        rows = pd.DataFrame(records.matrix_rows(self._returns), columns=records.MATRIX_COLUMNS)
+        # Tells `matrix_metrics` how many rows there should be, and which maps are the same.
+        rows.attrs["maps"] = self._game.trained_digests
+        return rows
 
     def save(self, folder: str | Path) -> None:
-        """Write matrix.csv and episodes.csv."""
-        if Path(folder, records.RunRecord.FILE).exists():
+        """Write matrix.csv and episodes.csv and, once every row is scored, what the tables need."""
+        folder, given, game = Path(folder), self._given, self._game
+        self._check_folder(folder)
+        for record in (EvaluationRecord, RunRecord):
+            (folder / record.FILE).unlink(missing_ok=True)
+        files = records.write_returns(folder, self._returns)
+        rows = {row for row, _ in self._returns}
+        is_joint = self.trained_maps > 1 and rows == {self.trained_maps}
+        if len(rows) < self.trained_maps and not is_joint:
+            return
+        shared: dict[str, Any] = {
+            "stamp": external_stamp(game, given.resolution, given.episodes),
+            "versions": versions(),
+            **{"device": "unknown", "precision": "unknown", "steps": 0, "seconds": {"total": 0}},
+        }
+        run = RunRecord(
+            **shared,
+            **{"scenario": game.scenario.name, "strategy": EXTERNAL, "seed": given.seed},
+            **{"kind": EXTERNAL, "reduced": False, "options": {}, "files": {}},
+            joint=is_joint,
+            trained_maps=self.trained_maps,
+            training={"resolution": given.resolution},
+            maps=map_identities(game.scenario)[: self.trained_maps],
+            map_digests=game.trained_digests,
+            iwad_sha256=artwork_sha256(),
+            wad_sha256=game.sha256,
+        )
+        run.write(folder)
+        settings = {"episodes": given.episodes}
+        EvaluationRecord(
+            **shared, run_identity=run.fingerprint, settings=settings, files=files
+        ).write(folder)
+
+    def _check_folder(self, folder: Path) -> None:
+        is_trained_here = (folder / RunRecord.FILE).exists() and RunRecord.read(
+            folder
+        ).kind != EXTERNAL
+        if is_trained_here or (folder / UNFINISHED).exists():
             raise InputError(f"{folder} holds a run of the workflow; choose another folder")
-        records.write_returns(Path(folder), self._returns)
+        expected = (self._game.scenario.name, f"seed{self._given.seed}")
+        if folder.match("runs/*/*/*") and (folder.parts[-3], folder.name) != expected:
+            raise InputError(f"{folder}: these scores belong in runs/{'/<name>/'.join(expected)}")

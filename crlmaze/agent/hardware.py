@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from llvmlite.binding import get_host_cpu_features
 
+from crlmaze.agent.cards import missing_kernels, usable_cards
 from crlmaze.envs.cores import keep_freed_memory
 from crlmaze.errors import InputError
 
@@ -37,13 +38,15 @@ class Hardware:
 def choose_hardware(device: str = "auto", precision: str = "auto", threads: int = 1) -> Hardware:
     """Also tunes the process: call it only where CRLMaze is the program."""
     if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = next((f"cuda:{card.number}" for card in usable_cards()), "cpu")
     chosen, features = torch.device(device), get_host_cpu_features()
     if chosen.type == "cuda":
         if (chosen.index or 0) >= (found := torch.cuda.device_count()):
             raise InputError(
                 f"device: {device} was asked for, but torch finds {found} CUDA devices"
             )
+        if problem := missing_kernels(chosen.index or 0):
+            raise InputError(f"device: {device} was asked for, but {problem}")
         has_bf16 = torch.cuda.get_device_capability(chosen) >= (8, 0)
     else:
         has_bf16 = features.get("avx512bf16", False)

@@ -1,16 +1,16 @@
-"""The agent's network, in plain torch. `encoder.py` computes the same trunk faster."""
-
-from itertools import accumulate
+"""The paper's network, in plain torch. `fast/` computes the same trunk faster."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from crlmaze.agent.vectors import split
+
 ACTIONS = 3
 CHANNELS, FEATURES = 32, 128
 STRIDES = (2, 2, 1)
 FLAT_SIZE = 27 * 37 * CHANNELS
-EPSILON = 1e-5
+ACTIVATIONS: dict[str, type[nn.Module]] = {"selu": nn.SELU, "relu": nn.ReLU}
 
 
 def scale_frames(frames: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -25,14 +25,16 @@ def flatten(maps: Tensor) -> Tensor:
 class BatchNorm(nn.Module):
     """Batch norm whose batch, in training, is the instances at one step.
 
-    Given a whole rollout, [steps, instances, features], it also stores the statistics' averages
-    over the steps. Those are the ones that it uses once frozen by `eval()`.
+    Given one step, it keeps running statistics as torch's does. Given a whole rollout, [steps,
+    instances, features], it stores their averages over the steps. `eval()` freezes them.
     """
 
     mean: Tensor
     variance: Tensor
-    # While set, only this many leading rows decide the statistics.
-    counted_rows = 0
+    eps = 1e-5
+    # None gives all steps since `reset_running_stats` the same weight.
+    momentum: float | None = 0.1
+    _steps = 0
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,16 +44,22 @@ class BatchNorm(nn.Module):
         self.register_buffer("mean", torch.zeros(FEATURES))
         self.register_buffer("variance", torch.ones(FEATURES))
 
+    def reset_running_stats(self) -> None:
+        self._steps = 0
+
     def forward(self, x: Tensor) -> Tensor:
-        if self.counted_rows:
-            variance, mean = torch.var_mean(x[: self.counted_rows], dim=0)
-            return self._normalise(x, mean, variance)
         if x.dim() == 2:
-            stored_mean, stored_variance = (
-                (None, None) if self.training else (self.mean, self.variance)
-            )
+            self._steps += self.training
+            momentum = self.momentum or 1 / max(1, self._steps)
             return functional.batch_norm(
-                x, stored_mean, stored_variance, self.weight, self.bias, self.training, eps=EPSILON
+                x,
+                self.mean,
+                self.variance,
+                self.weight,
+                self.bias,
+                self.training,
+                momentum,
+                self.eps,
             )
         if not self.training:
             return self._normalise(x, self.mean, self.variance)
@@ -62,14 +70,15 @@ class BatchNorm(nn.Module):
         return self._normalise(x, mean, variance)
 
     def _normalise(self, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
-        return (x - mean) * (variance + EPSILON).rsqrt() * self.weight + self.bias
+        return (x - mean) * (variance + self.eps).rsqrt() * self.weight + self.bias
 
 
 class Network(nn.Module):
     def __init__(self, activation: str = "selu") -> None:
         super().__init__()
         # The paper's text says ReLU and no batch norm; its results came from SELU and batch norm.
-        self.activation = {"selu": nn.SELU, "relu": nn.ReLU}[activation]()
+        self.built_activation = ACTIVATIONS[activation]
+        self.activation = self.built_activation()
         self.convolutions = nn.ModuleList(
             nn.Conv2d(inputs, CHANNELS, 3, stride)
             for inputs, stride in zip((3, CHANNELS, CHANNELS), STRIDES, strict=True)
@@ -93,23 +102,8 @@ class Network(nn.Module):
         hidden = self.activation(self.norm(features))
         return self.policy(hidden), self.value(hidden).squeeze(-1)
 
-    def heads_beside(self, features: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
-        """The heads under the statistics of `reference`. Both are [rows, features].
-
-        Gradients flow through those statistics. Held constant, they would let a loss chase
-        shifts of all features that batch norm then undoes, and learning would stall.
-        """
-        norms = [module for module in self.modules() if isinstance(module, BatchNorm)]
-        for norm in norms:
-            norm.counted_rows = len(reference)
-        logits, values = self.heads(torch.cat([reference, features]))
-        for norm in norms:
-            norm.counted_rows = 0
-        return logits[len(reference) :], values[len(reference) :]
-
-    @torch.no_grad()
-    def best_actions(self, features: Tensor) -> list[int]:
-        return self.policy(self.activation(self.norm(features))).cpu().argmax(1).tolist()
+    def logits(self, features: Tensor) -> Tensor:
+        return self.policy(self.activation(self.norm(features)))
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """Logits [N, 3] and values [N] for uint8 frames [N, 120, 160, 3]."""
@@ -117,16 +111,4 @@ class Network(nn.Module):
 
     def split(self, vector: Tensor) -> dict[str, Tensor]:
         """Views of a vector with one entry per weight, shaped and named as the parameters."""
-        parameters = dict(self.named_parameters())
-        ends = accumulate(parameter.numel() for parameter in parameters.values())
-        return {
-            name: vector[end - parameter.numel() : end].view_as(parameter)
-            for (name, parameter), end in zip(parameters.items(), ends, strict=True)
-        }
-
-
-def seeded_network(activation: str, seed: int) -> Network:
-    """The same weights for a seed, whatever the strategy or the device."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        return Network(activation)
+        return split(vector, dict(self.named_parameters()))

@@ -18,7 +18,8 @@ class Penalty:
 
     def add(self, anchor: Tensor, stiffness: Tensor | float) -> None:
         """`stiffness` is equation 1's lambda times F."""
-        stiffness = torch.ones_like(anchor) * stiffness
+        anchor = anchor.detach()
+        stiffness = (torch.ones_like(anchor) * stiffness).detach()
         self.terms += 1
         if self.stiffness is None or self.anchor is None:
             self.stiffness, self.anchor = stiffness, anchor.clone()
@@ -33,6 +34,11 @@ class Penalty:
         stiffness = 0.0 if self.stiffness is None else self.stiffness
         self.terms, self.stiffness, self.anchor, self.minimum = 0, None, None, 0.0
         return stiffness
+
+    def gradient(self, weights: Tensor) -> Tensor:
+        gradient = torch.zeros_like(weights)
+        self.add_gradient(weights.detach(), gradient)
+        return gradient
 
     def add_gradient(self, weights: Tensor, gradient: Tensor) -> float:
         """Add the penalty's gradient to `gradient`, and return its value."""

@@ -5,27 +5,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
 from crlmaze.analysis.metrics import matrix_metrics
-from crlmaze.config.parts import BUILT_IN
-from crlmaze.errors import DamagedRunError, InputError
+from crlmaze.config.parts import STRATEGIES
+from crlmaze.errors import InputError
 from crlmaze.runs import records
-from crlmaze.runs.records import EvaluationRecord, RunRecord
+from crlmaze.runs.records import Stored
+from crlmaze.runs.store import find_runs, require_uniform
 
 RUN = ["scenario", "strategy", "seed"]
 CELL = ["scenario", "strategy"]
 PAPER_SCENARIOS = ["light", "texture", "object", "all"]
 PAPER_STRATEGIES = ["naive", "sup", "static", "unsup"]
 OURS = "bank"
-
-
-class Stored(NamedTuple):
-    folder: Path
-    run: RunRecord
-    evaluation: EvaluationRecord
 
 
 def ordered(names: Iterable[str], known: list[str]) -> list[str]:
@@ -39,7 +33,7 @@ def scenario_order(names: Iterable[str]) -> list[str]:
 
 
 def strategy_order(names: Iterable[str]) -> list[str]:
-    return ordered(names, list(BUILT_IN))
+    return ordered(names, list(STRATEGIES.built_in))
 
 
 def label(name: str) -> str:
@@ -72,7 +66,7 @@ class Results:
             | {f"option_{key}": value for key, value in run.options.items()}
             | {f"training_{key}": value for key, value in run.training.items()}
             | {f"evaluation_{key}": value for key, value in evaluation.settings.items()}
-            for _, run, evaluation in self.stored
+            for _, run, evaluation, *_ in self.stored
         )
 
     @cached_property
@@ -96,40 +90,11 @@ class Results:
 
     def _table(self, name: str, **types: str) -> pd.DataFrame:
         tables = {
-            (run.scenario, run.strategy, run.seed): pd.read_csv(folder / name, dtype=types)
-            for folder, run, _ in self.stored
+            tuple(entry.key): pd.read_csv(entry.file(name), dtype=types)
+            for entry in self.stored
+            if entry.file(name).exists()
         }
         return pd.concat(tables, names=[*RUN, None]).reset_index(RUN).reset_index(drop=True)
-
-
-def find_runs(runs_dir: Path) -> tuple[list[Stored], list[str]]:
-    """The evaluated runs, and a message for each that cannot be trusted."""
-    stored, problems = [], []
-    for path in sorted(runs_dir.glob(f"*/*/*/{EvaluationRecord.FILE}")):
-        try:
-            run, evaluation = records.read_run(path.parent)
-        except DamagedRunError as error:
-            problems.append(str(error))
-            continue
-        if path.parent == records.run_folder(runs_dir, run.scenario, run.strategy, run.seed):
-            stored.append(Stored(path.parent, run, evaluation))
-        else:
-            problems.append(
-                f"{path.parent} is a copy of {run.scenario}/{run.strategy}/seed{run.seed}"
-            )
-    return sorted(stored, key=lambda entry: entry.run.seed), problems
-
-
-def require_uniform(stored: list[Stored]) -> None:
-    """Seeds of one scenario and strategy may be pooled only if their settings are equal."""
-    first: dict[tuple[str, str], Stored] = {}
-    for entry in stored:
-        other = first.setdefault((entry.run.scenario, entry.run.strategy), entry)
-        stamps = [(e.run.stamp.settings, e.evaluation.stamp.settings) for e in (entry, other)]
-        if stamps[0] != stamps[1]:
-            raise InputError(
-                f"{other.folder} and {entry.folder} were made under different settings"
-            )
 
 
 def load_results(folder: str | Path = "results") -> Results:

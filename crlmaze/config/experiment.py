@@ -1,54 +1,38 @@
 """From layers of configuration to each scenario and strategy's `Job`."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
+from itertools import product
 from typing import Any
 
-from crlmaze.config.parts import BUILT_IN, strategy_class
-from crlmaze.config.settings import MAX_RUNS, Config, Job, Training
+from crlmaze.config.layers import (
+    COMMAND_LINE,
+    OVERRIDE,
+    Block,
+    Setting,
+    base_layers,
+    blocks_in_order,
+    is_deliberately_beaten,
+    normalised,
+    settings_named,
+)
+from crlmaze.config.parts import LEARNERS, NETWORKS, OPTIMISERS, STRATEGIES, Part
+from crlmaze.config.settings import EXTERNAL, MAX_RUNS, Config, Job, Training
 from crlmaze.errors import InputError
-from crlmaze.files import SHIPPED
-from crlmaze.inputs import Key, Layer, blame, plain_name, read_yaml, unknown, validate
+from crlmaze.inputs import Key, Layer, blame, plain_name, unknown, validate
 from crlmaze.wad.description import scenario_files
-
-DEFAULT_CONFIG = Path("config/config.yaml")
-
-
-def base_layers() -> list[Layer]:
-    """The paper's settings, under the working copy's own if there is one."""
-    shipped = read_yaml(SHIPPED / DEFAULT_CONFIG)
-    if not DEFAULT_CONFIG.is_file():
-        return [shipped]
-    # These would win over the copy's general settings even after being deleted from it.
-    defaults = {**shipped.values, "scenario_settings": {}}
-    return [Layer(shipped.source, defaults), read_yaml(DEFAULT_CONFIG)]
-
-
-def _with_plain_names(values: Any, depth: int) -> Any:
-    """Spell names one way, so that `Light` in one layer merges with `light` in another."""
-    if values is None:
-        return {}
-    if not depth or not isinstance(values, Mapping):
-        return values
-    return {plain_name(name): _with_plain_names(inner, depth - 1) for name, inner in values.items()}
-
-
-def _normalised(layer: Layer) -> Layer:
-    depths = {"strategy_settings": 1, "scenario_settings": 2}
-    depths |= dict.fromkeys(("training", "evaluation", "override"), 0)
-    values = {
-        key: _with_plain_names(value, depths[key]) if key in depths else value
-        for key, value in layer.values.items()
-    }
-    return Layer(layer.source, values)
 
 
 class Experiment:
     """A configuration, checked whole when it is made."""
 
-    def __init__(self, layers: Sequence[Layer] = (), base: bool = True) -> None:
-        self._layers = [_normalised(layer) for layer in (*(base_layers() if base else ()), *layers)]
+    def __init__(self, layers: Sequence[Layer] = (), base: Sequence[Layer] | None = None) -> None:
+        self.base = [normalised(layer) for layer in (base_layers() if base is None else base)]
+        self.overlays = [normalised(layer) for layer in layers]
+        self._layers = [*self.base, *self.overlays]
+        # What the user should be told, though it is no error.
+        self.notes: list[str] = []
         self.config = config = validate(Config, self._layers)
         runs = len(config.scenarios) * len(config.strategies) * config.seeds
         if runs > MAX_RUNS:
@@ -58,6 +42,7 @@ class Experiment:
         for scenario in {*config.scenarios, *config.scenario_settings}:
             for strategy in self.known_strategies:
                 self.job(scenario, strategy)
+        self._check_effects()
 
     @cached_property
     def known_scenarios(self) -> list[str]:
@@ -67,14 +52,23 @@ class Experiment:
     def known_strategies(self) -> list[str]:
         return list(self.config.strategy_settings)
 
+    @cached_property
+    def trained_strategies(self) -> list[str]:
+        """The chosen ones, without those that were scored outside the workflow."""
+        return [name for name in self.config.strategies if name in self.known_strategies]
+
+    def is_given(self, *key: str) -> bool:
+        """Whether an overlay or the command line sets this key."""
+        return any(
+            key[0] in values and all(part in values[key[0]] for part in key[1:])
+            for _, values, _ in self.overlays
+        )
+
     def job(self, scenario: str, strategy: str) -> Job:
         scenario = _one_of("scenario", scenario, self.known_scenarios)
         strategy = _one_of("strategy", strategy, self.known_strategies)
-        kind, lineage = self._lineage(strategy)
-        keys: list[Key] = [("training",), ("scenario_settings", scenario, "training")]
-        for name in lineage:
-            keys += [("strategy_settings", name), ("scenario_settings", scenario, name)]
-        blocks = [block for key in (*keys, ("override",)) for block in self._blocks(key)]
+        kind = self._lineage(strategy)[0]
+        blocks = [layer for _, layer in self._blocks(scenario, strategy)]
 
         def fields_of(model: Any) -> list[Layer]:
             wanted = model.model_fields
@@ -83,42 +77,25 @@ class Experiment:
                 for source, values, under in blocks
             ]
 
-        options_model = strategy_class(kind).Settings
+        options_model = STRATEGIES.load(kind).Settings
         # A missing key is blamed on the last layer, which should be the strategy's own.
         own = Layer(self._layers[-1].source, {}, ("strategy_settings", strategy))
+        options = validate(options_model, [*fields_of(options_model), own])
+        training = _resolved_training(fields_of(Training))
         return Job(
             scenario=scenario,
             strategy=strategy,
             kind=kind,
             reduced=self.config.reduced,
-            training=validate(Training, fields_of(Training)),
-            options=validate(options_model, [*fields_of(options_model), own]).model_dump(
-                mode="json"
-            ),
+            training=training,
+            options=options.model_dump(mode="json"),
         )
 
-    def slice(self, job: Job, device: str) -> dict[str, Any]:
-        """A complete configuration that holds this job and no other."""
-        return self.config.model_dump(mode="json") | {
-            "scenarios": [job.scenario],
-            "strategies": [job.strategy],
-            "seeds": 1,
-            "first_seed": 0,
-            "device": device,
-            "training": job.training.model_dump(),
-            "strategy_settings": {job.strategy: {"class": job.kind, **job.options}},
-            "scenario_settings": {},
-            "override": {},
-        }
-
-    def _blocks(self, key: Key) -> list[Layer]:
-        blocks = []
-        for layer in self._layers:
-            values: Any = layer.values
-            for part in key:
-                values = values.get(part, {})
-            blocks.append(Layer(layer.source, values, key))
-        return blocks
+    def _blocks(self, scenario: str, strategy: str) -> list[Block]:
+        keys: list[Key] = [("training",), ("scenario_settings", scenario, "training")]
+        for name in self._lineage(strategy)[1]:
+            keys += [("strategy_settings", name), ("scenario_settings", scenario, name)]
+        return blocks_in_order(self._layers, len(self.base), keys)
 
     def _lineage(self, strategy: str) -> tuple[str, list[str]]:
         """The strategy's class, and the names whose settings it takes, its own last."""
@@ -131,23 +108,31 @@ class Experiment:
                 raise self._error(("strategy_settings", lineage[0], "like"), str(error)) from None
         owner = next((name for name in reversed(lineage) if "class" in settings[name]), lineage[0])
         kind, key = str(settings[owner].get("class", owner)), ("strategy_settings", owner)
-        if "class" not in settings[owner] and kind not in BUILT_IN:
-            problem = unknown("strategy", kind, BUILT_IN)
+        if "class" not in settings[owner] and kind not in STRATEGIES.built_in:
+            problem = unknown("strategy", kind, STRATEGIES.built_in)
             raise self._error(key, f"{problem}; a new one needs `like` or `class`")
-        try:
-            strategy_class(kind)
-        except InputError as error:
-            raise self._error((*key, "class"), str(error)) from None
+        own_keys = _loaded(STRATEGIES, kind, self._layers, (*key, "class")).Settings.model_fields
+        if clash := own_keys.keys() & {*Training.model_fields, "like", "class"}:
+            problem = f"{kind}: the setting {min(clash)!r} is taken; name yours differently"
+            raise self._error((*key, "class"), problem)
         return kind, lineage
 
     def _check_names(self) -> None:
         config = self.config
+        if self.is_given("maps_dir") and not config.maps_dir.is_dir():
+            raise self._error(("maps_dir",), f"{config.maps_dir} is not a folder")
+        if "training" in config.strategy_settings:
+            raise self._error(("strategy_settings", "training"), "this name is taken")
         scenarios = ("scenario", self.known_scenarios)
         strategies = ("strategy", self.known_strategies)
         entries = ("strategy", ["training", *self.known_strategies])
         uses: list[tuple[Key, str, tuple[str, list[str]]]] = [
             *((("scenarios",), name, scenarios) for name in config.scenarios),
-            *((("strategies",), name, strategies) for name in config.strategies),
+            *(
+                (("strategies",), name, strategies)
+                for name in config.strategies
+                if not self._is_external(name)
+            ),
         ]
         for scenario, names in config.scenario_settings.items():
             uses.append((("scenario_settings", scenario), scenario, scenarios))
@@ -156,15 +141,22 @@ class Experiment:
             if name not in known:
                 raise self._error(key, unknown(what, name, known))
 
+    def _is_external(self, strategy: str) -> bool:
+        """Whether `Scorer.save` has written results under this name."""
+        runs = self.config.results_dir.glob(f"runs/*/{strategy}/seed*/run.json")
+        return strategy not in self.known_strategies and any(
+            f'"kind": "{EXTERNAL}"' in path.read_text() for path in runs
+        )
+
     def _check_keys(self) -> None:
         config, training = self.config, list(Training.model_fields)
         allowed = {
-            name: [*strategy_class(self._lineage(name)[0]).Settings.model_fields, *training]
+            name: [*STRATEGIES.load(self._lineage(name)[0]).Settings.model_fields, *training]
             for name in self.known_strategies
         }
         anywhere = list(dict.fromkeys(key for keys in allowed.values() for key in keys))
         blocks: list[tuple[Key, Mapping[str, Any], list[str]]] = [
-            (("override",), config.override, anywhere)
+            (OVERRIDE, config.override, anywhere)
         ]
         for name, values in config.strategy_settings.items():
             blocks.append((("strategy_settings", name), values, [*allowed[name], "like", "class"]))
@@ -177,8 +169,82 @@ class Experiment:
                 if name not in keys:
                     raise self._error((*under, name), unknown("key", name, keys))
 
+    def _check_effects(self) -> None:
+        """Refuse a value of the user's that no chosen run would get, though it applies."""
+        effective: set[Setting] = set()
+        lost: dict[Setting, Setting | str] = {}
+        for scenario, strategy in product(self.config.scenarios, self.trained_strategies):
+            job, blocks = self.job(scenario, strategy), self._blocks(scenario, strategy)
+            if STRATEGIES.load(job.kind).needs_papers_network and job.training.network != "paper":
+                raise self._error(("strategies",), f"{strategy} works only with network: paper")
+            unused = _unused_keys(job.training)
+            for name, value in (job.training.model_dump() | job.options).items():
+                # Mappings are merged, so none replaces another.
+                if isinstance(value, dict) or not (rivals := list(settings_named(name, blocks))):
+                    continue
+                *losers, winner = rivals
+                if name in unused and winner.is_the_users:
+                    lost[winner] = unused[name]
+                else:
+                    effective.add(winner)
+                lost |= {
+                    each: winner for each in losers if not is_deliberately_beaten(each, winner)
+                }
+        for setting, cause in lost.items():
+            if setting in effective:
+                continue
+            if isinstance(cause, str):
+                raise InputError(f"{setting}: has no effect, since {cause} does not use it")
+            problem = f"{setting}: has no effect, since {cause} wins"
+            # Trying one's own file under smoke.yaml or quick.yaml is meant to shrink it.
+            if (
+                self.config.reduced
+                and cause.key[:1] == OVERRIDE
+                and setting.source not in COMMAND_LINE
+            ):
+                self.notes.append(problem)
+            else:
+                raise InputError(f"{problem}; change that one, or set yours under `override`")
+
     def _error(self, key: Key, message: str) -> InputError:
         return blame(self._layers, key, message)
+
+
+def _resolved_training(layers: list[Layer]) -> Training:
+    """With its parts found, and the learner's own settings checked and filled in."""
+    training = validate(Training, layers)
+    # The built-in networks and optimisers stay unloaded, since they would bring torch.
+    for part in (NETWORKS, OPTIMISERS):
+        if (name := getattr(training, part.what)) not in part.built_in:
+            _loaded(part, name, layers, (part.what,))
+    learner = _loaded(LEARNERS, training.learner, layers, ("learner",))
+    given = [
+        Layer(source, values.get("learner_settings") or {}, (*under, "learner_settings"))
+        for source, values, under in layers
+    ]
+    settings = validate(learner.Settings, given).model_dump(mode="json")
+    return training.model_copy(update={"learner_settings": settings})
+
+
+def _unused_keys(training: Training) -> dict[str, str]:
+    """Training keys that these parts do not read, each with the part to blame."""
+    unused = dict.fromkeys(LEARNERS.load(training.learner).unused, f"learner {training.learner}")
+    name = training.network
+    if name not in NETWORKS.built_in and (
+        "activation" not in inspect.signature(NETWORKS.load(name)).parameters
+    ):
+        unused["activation"] = f"network {name}"
+    return unused
+
+
+def _loaded(part: Part, name: str, layers: Sequence[Layer], key: Key) -> Any:
+    try:
+        loaded = part.load(name)
+        if part in (STRATEGIES, LEARNERS):
+            loaded.check_hooks()
+        return loaded
+    except InputError as error:
+        raise blame(layers, key, str(error)) from None
 
 
 def _one_of(what: str, name: object, known: list[str]) -> str:

@@ -1,10 +1,13 @@
 """The configuration's schema. config/README.md describes each key."""
 
+import json
 import re
+from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator
 
 from crlmaze.inputs import (
     Count,
@@ -19,12 +22,32 @@ from crlmaze.inputs import (
 
 MAX_INSTANCES = 256
 MAX_RUNS = 50_000
+# The kind of a strategy that was trained elsewhere, and scored with `Scorer`.
+EXTERNAL = "external"
+PAPER_STRATEGIES = ("naive", "sup", "static", "unsup", "multienv")
 
 Resolution = Annotated[Literal["320x240", "160x120"], lower_case]
 Seed = Annotated[Integer, Field(ge=0, lt=2**31)]
 
 
-class LearnerSettings(Model):
+def _argument(value: Any) -> Any:
+    """Snakemake passes every nested --config value as text, and YAML reads 1e-4 as text."""
+    if isinstance(value, dict):
+        return {key: _argument(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_argument(inner) for inner in value]
+    with suppress(ValueError):
+        return json.loads(value.lower()) if isinstance(value, str) else value
+    return value
+
+
+# Keyword arguments for a class.
+Arguments = Annotated[dict[str, JsonValue], BeforeValidator(lambda value: _argument(value or {}))]
+# A built-in name, or FILE.py:CLASS.
+PartName = Annotated[str, AfterValidator(lambda name: name if ":" in name else name.lower())]
+
+
+class AgentSettings(Model):
     """The part of training that a strategy may know: all but the schedule."""
 
     # Batch norm needs two instances, and a rollout's last step gives only its bootstrap value.
@@ -37,16 +60,42 @@ class LearnerSettings(Model):
     norm_penalty: NonNegative
     activation: Annotated[Literal["selu", "relu"], lower_case]
     precision: Annotated[Literal["auto", "bf16", "fp32"], lower_case]
+    # A key with a default here is left out of a run's identity while it has that value. So give a
+    # new key the default that keeps what earlier runs computed.
+    network: PartName = "paper"
+    network_settings: Arguments = Field(default={})
+    learner: PartName = "a2c"
+    learner_settings: Arguments = Field(default={})
+    optimiser: PartName = "adam"
+    optimiser_settings: Arguments = Field(default={})
 
 
-class Training(LearnerSettings):
+class Training(AgentSettings):
     updates: Annotated[Count, Field(le=10_000_000)]
     resolution: Resolution
 
 
-class Evaluation(Model):
+WHOLE_EPISODE = "episode"
+
+
+class Protocol(Model):
+    """How one run is tested."""
+
     episodes: Annotated[Count, Field(le=100_000)]
     refresh_steps: Annotated[Integer, Field(ge=0, le=100_000)]
+
+
+class Evaluation(Model):
+    episodes: Annotated[Count, Field(le=100_000)]
+    refresh_steps: int | Literal["episode"]
+
+    @field_validator("refresh_steps", mode="plain")
+    @classmethod
+    def _steps_or_episode(cls, value: Any) -> int | str:
+        text = str(value).strip().lower()
+        if text != WHOLE_EPISODE and not (text.isdecimal() and int(text) <= 100_000):
+            raise ValueError(f"allowed: {WHOLE_EPISODE}, or 0 to 100,000; got {value!r}")
+        return text if text == WHOLE_EPISODE else int(text)
 
 
 def _split(value: Any) -> Any:
@@ -55,7 +104,7 @@ def _split(value: Any) -> Any:
 
 def _folder(value: Any) -> Path:
     # Snakemake would take braces for wildcards.
-    if not isinstance(value, str | int | Path) or not re.fullmatch(
+    if not isinstance(value, str | int | float | date | Path) or not re.fullmatch(
         r"[^{}\n\0]+", str(value).strip()
     ):
         raise ValueError(f"must be a folder's path, without braces; got {value!r}")
@@ -89,6 +138,7 @@ class Config(Model):
     device: Device
     checkpoint_seconds: NonNegative
     reduced: bool
+    use_published: Literal["auto"] | bool
     training: Training
     evaluation: Evaluation
     strategy_settings: dict[Name, Values]

@@ -1,231 +1,194 @@
-"""What the Snakemake rules ask of the plan.
-
-Whether a result is stale is decided by its records, not by file times or Snakemake's metadata. So
-a current job's inputs are ancient, and a stale job is forced by one input that is always new.
-"""
+"""What the Snakemake rules ask of the plan."""
 
 import fcntl
-import json
+import functools
+import shlex
 import sys
 import time
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import psutil
-from snakemake.io import ancient
-
 from crlmaze.config import Experiment
-from crlmaze.config.settings import Job
-from crlmaze.envs.cores import available_cores
-from crlmaze.errors import CRLMazeError
+from crlmaze.errors import CRLMazeError, InputError
 from crlmaze.files import digest
-from crlmaze.grid import resources
-from crlmaze.grid.plan import MANIFEST, PUBLISHED, STUDIES, Need, Plan, Run
+from crlmaze.grid import reports, resources
+from crlmaze.grid.plan import Need, Plan, published_dir
+from crlmaze.grid.receipts import Receipts
+from crlmaze.grid.scheduling import Scheduling
 from crlmaze.grid.status import Status, keep_printing
 from crlmaze.inputs import Layer, read_yaml
-from crlmaze.runs import records
+from crlmaze.runs.records import Run
 
-CLOCK = Path(".snakemake/crlmaze-clock")
+# Of two of any of these, Snakemake silently drops the first.
+SINGLE_FLAGS = (("--config", "-C"), ("--configfile", "--configfiles"), ("--resources", "--res"))
+
+
+def _reporting_errors[F: Callable[..., Any]](function: F) -> F:
+    """In one line, where Snakemake would print a traceback."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except CRLMazeError as error:
+            sys.exit(f"error: {error}")
+
+    return call  # type: ignore[return-value]
 
 
 class Rules:
-    def __init__(self, workflow: Any) -> None:
+    @_reporting_errors
+    def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
         self._workflow, self._started = workflow, time.time()
-        try:
-            layers = [read_yaml(Path(path)) for path in workflow.overwrite_configfiles]
-            layers.append(Layer("--config", workflow.config_settings.config or {}))
-            self.plan = plan = Plan(Experiment(layers))
-            for scenario in plan.shown_scenarios(plan.runs_dir):
-                plan.game(scenario)
-            # A job on a cluster reads this file too, and has no need to survey the grid.
-            surveyed = plan.runs if workflow.is_main_process else []
-            pending = [run for run in surveyed if plan.need(run) is not Need.NOTHING]
-        except CRLMazeError as error:
-            sys.exit(f"error: {error}")
-        self._pending_steps = sum(map(self._steps, pending))
-        self.results = plan.config.results_dir
-        self.run_folder = records.run_folder(plan.runs_dir, "{scenario}", "{strategy}", "{seed}")
+        self.plan = plan = Plan(Experiment(_layers(config, workflow)))
+        self.receipts, self.scheduling = Receipts(plan), Scheduling(plan, workflow)
         self.command = [sys.executable, "-P", "-m", "crlmaze"]
-        self.whole_config = json.dumps(plan.config.model_dump(mode="json"))
-        self._positions = {run: position for position, run in enumerate(plan.runs)}
-        if workflow.is_main_process:
-            CLOCK.parent.mkdir(exist_ok=True)
-            # Snakemake overlooks a new time if a small file's content is the same.
-            CLOCK.write_text(str(self._started))
-            self._default_to_all_cores()
-            self._limit_concurrency()
+        if not workflow.is_main_process:
+            # A job on a cluster reads the Snakefile too, and has no need to survey the grid.
+            self.wads_receipt, self.tables_receipt = "wads", "tables"
+            return
+        _refuse_repeated_flags(sys.argv)
+        for note in plan.experiment.notes:
+            print(f"note: {note}", file=sys.stderr)
+        self.scheduling.set_limits()
+        wads = plan.config.results_dir / "wads"
+        are_built = all(plan.game(scenario).is_in(wads) for scenario in plan.config.scenarios)
+        self.wads_receipt = str(self.receipts.of_files("wads", are_built))
+        self.tables_receipt = str(self.receipts.of_files("tables", reports.are_current(plan)))
 
-    def wad_files(self) -> list[Path]:
-        return [path for s in self.plan.config.scenarios for path in self._wad_files(s)]
+    def grid_receipts(self, _wildcards: Any) -> list[Path]:
+        return self._receipts_of(self.plan.own_runs)
 
-    def matrices(self) -> list[Path]:
-        return [self.plan.folder(run) / records.MATRIX for run in self.plan.runs]
+    def unpublished_receipts(self, _wildcards: Any) -> list[Path]:
+        return self._receipts_of(run for run in self.plan.runs if not self.plan.published(run))
 
-    def unpublished_matrices(self, _wildcards: Any) -> list[Path]:
-        return [
-            self.plan.folder(run) / records.MATRIX
-            for run in self.plan.runs
-            if not any(
-                (records.run_folder(root, *run) / records.EvaluationRecord.FILE).exists()
-                for root in (PUBLISHED, STUDIES)
-            )
-        ]
+    @_reporting_errors
+    def run_file_inputs(self, wildcards: Any) -> list[Path]:
+        run = run_of(wildcards)
+        path, inputs = self.plan.place(run).folder / wildcards.file, self._receipts_of([run])
+        if path.exists() and self.plan.state(run).need is not Need.NOTHING:
+            inputs.append(self.receipts.newer_than(path))
+        return inputs
 
-    def views(self, runs_dir: Path) -> list[Path]:
-        return [self.plan.views_file(scenario) for scenario in self.plan.shown_scenarios(runs_dir)]
+    def twin_receipt(self, wildcards: Any) -> list[Path]:
+        """Of the run whose training is to be copied, if that is yet to be made."""
+        twin = self._twin(wildcards)
+        is_pending = twin in self.plan.own_runs and self.plan.state(twin).need is Need.TRAINING
+        return [self.receipts.finished(twin)] if is_pending and not self.plan.twin(twin) else []
 
-    def wad_inputs(self, wildcards: Any) -> list[Any]:
-        return [_clock(stale=not self.plan.game(wildcards.scenario).is_in(self.results / "wads"))]
+    def twin_folder(self, wildcards: Any) -> Path:
+        return self.plan.place(self._twin(wildcards)).folder
 
-    def train_inputs(self, wildcards: Any) -> list[Any]:
-        return self._playing_inputs(wildcards, self.plan.need(_run(wildcards)) is Need.TRAINING)
+    def maps_files(self, _wildcards: Any) -> list[Path]:
+        return [self.receipts.scenario_folder(s) / "maps.json" for s in self.plan.config.scenarios]
 
-    def evaluate_inputs(self, wildcards: Any) -> list[Any]:
-        run = _run(wildcards)
-        folder, stale = self.plan.folder(run), self.plan.need(run) is not Need.NOTHING
-        record, outputs = folder / records.RunRecord.FILE, map(folder.joinpath, records.EVALUATED)
-        # Ancient only if its time would mislead, so that forcing `train` still forces this.
-        touched = not stale and any(record.stat().st_mtime > o.stat().st_mtime for o in outputs)
-        return [
-            *self._playing_inputs(wildcards, stale),
-            ancient(str(record)) if touched else record,
-        ]
+    def own_views(self, _wildcards: Any) -> list[Path]:
+        return self._views(self.plan.runs_dir)
 
-    def aggregate_inputs(self, _wildcards: Any) -> list[Any]:
-        return [_clock(stale=not self.plan.aggregates_are_current())]
-
-    def job_config(self, wildcards: Any) -> str:
-        device = self.plan.config.device
-        if device == "auto" and self._granted("gpu") == 0:
-            device = "cpu"
-        elif device == "auto" and len(self._gpus) > 1:
-            device = f"cuda:{self._positions.get(_run(wildcards), 0) % len(self._gpus)}"
-        return json.dumps(self.plan.experiment.slice(self._job(wildcards), device))
-
-    def priority(self, wildcards: Any) -> int:
-        """Earlier seeds first, and within a seed the longest runs first."""
-        config, run = self.plan.config, _run(wildcards)
-        later_seeds = max(0, config.first_seed + config.seeds - run.seed)
-        return 1000 * later_seeds + min(999, self._steps(run) // 10_000)
-
-    def threads(self, wildcards: Any) -> int:
-        """One, unless the run's share of the remaining work is more than one core's."""
-        cores = self._workflow.resource_settings.cores or 1
-        share = self._steps(_run(wildcards)) / max(1, self._pending_steps)
-        return max(1, min(resources.MAX_THREADS, round(cores * share)))
+    def published_views(self, _wildcards: Any) -> list[Path]:
+        return self._views(published_dir())
 
     def memory_mb(self, wildcards: Any, training: bool) -> int:
-        return resources.memory_mb(self._job(wildcards).training, training)
+        return resources.memory_mb(self.plan.job(wildcards.scenario, wildcards.strategy), training)
 
-    def gpu_memory_mb(self, wildcards: Any, training: bool) -> int:
-        has_bf16 = all(gpu.has_bf16 for gpu in self._gpus)
-        return resources.gpu_memory_mb(self._job(wildcards).training, training, has_bf16)
+    def engines(self, wildcards: Any) -> int:
+        return self.plan.job(wildcards.scenario, wildcards.strategy).training.instances
 
     def runtime(self, wildcards: Any, training: bool) -> int:
-        steps = self.plan.steps(_run(wildcards))
-        return resources.runtime_minutes(steps.training if training else steps.evaluation)
+        steps = self.plan.steps(run_of(wildcards))
+        settings = self.plan.job(wildcards.scenario, wildcards.strategy).training
+        return resources.runtime_minutes(settings, steps.training if training else steps.evaluation)
 
-    def claim_runs(self) -> None:
+    def on_start(self) -> None:
+        # Only Snakemake's graph knows which runs the targets ask for, and which are forced.
+        dag = self._workflow.dag
+        self._claim(_by_run(dag.needrun_jobs()))
+        if self._workflow.non_local_exec:
+            # Snakemake writes this into each job's script unquoted, which fails on a space.
+            sys.executable = shlex.quote(sys.executable)
+        jobs = _by_run(dag.jobs)
+
+        def need(run: Run) -> Need:
+            left = (job for job in jobs[run] if not dag.noneedrun_finished(job))
+            stages = {Path(path).suffix for job in left for path in job.output}
+            if ".trained" in stages:
+                return Need.TRAINING
+            return Need.EVALUATION if ".tested" in stages else Need.NOTHING
+
+        if jobs:
+            status = Status(self.plan, jobs, need)
+            keep_printing(lambda: status.lines()[0])
+
+    def on_success(self) -> None:
+        for line in reports.announcement(self.plan, since=self._started):
+            print(line, file=sys.stderr)
+
+    @_reporting_errors
+    def _receipts_of(self, runs: Iterable[Run]) -> list[Path]:
+        receipts = []
+        for run in runs:
+            self.plan.refuse_needless_training(run)
+            resources.footprint(self.plan.job(run.scenario, run.strategy).training)
+            receipts.append(self.receipts.finished(run))
+        return receipts
+
+    def _twin(self, wildcards: Any) -> Run:
+        twin = self.plan.twin(run_of(wildcards))
+        assert twin, "only a run with a twin is given this rule's receipt"
+        return twin
+
+    @_reporting_errors
+    def _views(self, runs_dir: Path) -> list[Path]:
+        scenarios = self.plan.shown_scenarios(runs_dir)
+        return [self.receipts.scenario_folder(scenario) / "views.png" for scenario in scenarios]
+
+    def _claim(self, runs: Iterable[Run]) -> None:
         """Refuse runs that another Snakemake is making. Unlike its own locks, these die with it."""
-        if not (runs := _by_run(self._workflow.dag.needrun_jobs())):
+        if not (runs := list(runs)):
             return
-        self.results.mkdir(parents=True, exist_ok=True)
-        self._claims = (self.results / ".claims").open("ab")
+        (results := self.plan.config.results_dir).mkdir(parents=True, exist_ok=True)
+        self._claims = (results / ".claims").open("ab")
         for run in runs:
             try:
                 fcntl.lockf(
                     self._claims, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(digest(run)[:12], 16)
                 )
             except (BlockingIOError, PermissionError):
-                sys.exit(f"error: another Snakemake is already making {self.plan.folder(run)}")
+                sys.exit(
+                    f"error: another Snakemake is already making {self.plan.place(run).folder}"
+                )
             except OSError:
                 # Some cluster file systems have no locks.
                 return
 
-    def show_progress(self) -> None:
-        """Of the runs that the targets ask for, which may be few of the grid's."""
-        dag = self._workflow.dag
-        jobs = _by_run(dag.jobs)
 
-        def need(run: Run) -> Need:
-            # Not from the records, since a forced run's are current until its turn comes.
-            left = [job for job in jobs[run] if not dag.noneedrun_finished(job)]
-            if any(Path(path).name == records.LOG for job in left for path in job.output):
-                return Need.TRAINING
-            return Need.EVALUATION if left else Need.NOTHING
+def run_of(wildcards: Any) -> Run:
+    return Run(wildcards.scenario, wildcards.strategy, int(wildcards.seed))
 
-        if jobs:
-            status = Status(self.plan, jobs, need)
-            keep_printing(lambda: status.lines()[0])
 
-    def name_aggregates(self) -> None:
-        manifest = self.results / MANIFEST
-        if manifest.exists() and manifest.stat().st_mtime >= self._started:
-            names = json.loads(manifest.read_bytes())["files"]
-            kind = "REDUCED tables" if self.plan.config.reduced else "Tables"
-            print(f"\n{kind} (also .csv and .tex) and figures (also .pdf):", file=sys.stderr)
-            for name in names:
-                if name.endswith((".md", ".png", ".html")):
-                    print(f"  {self.results / name}", file=sys.stderr)
+def _layers(config: Mapping[str, Any], workflow: Any) -> list[Layer]:
+    """Snakemake's `config`. If it is the command line's, each file apart, so errors can name it."""
+    given = workflow.config_settings
+    if config != given.overwrite_config:
+        return [Layer("config", config)]
+    files = [read_yaml(Path(path), may_be_empty=True) for path in given.configfiles]
+    return [*files, Layer("--config", dict(given.config or {}))]
 
-    @cached_property
-    def _gpus(self) -> list[resources.Gpu]:
-        """Those that the runs share: the first, unless `--resources gpu=N` grants more."""
-        if self.plan.config.device == "cpu":
-            return []
-        if index := self.plan.config.device.partition(":")[2]:
-            return resources.visible_gpus()[int(index) :][:1]
-        granted = self._granted("gpu")
-        return resources.visible_gpus()[: 1 if granted is None else granted]
 
-    def _granted(self, resource: str) -> int | None:
-        return self._workflow.global_resources.get(resource).value
-
-    def _default_to_all_cores(self) -> None:
-        # Not in the default profile, where it would override a plain -j and cap cluster threads.
-        given = self._workflow.resource_settings
-        if given.cores is None and given.nodes is None:
-            given.cores = available_cores()
-            self._workflow.register_resource("_cores", given.cores)
-
-    def _limit_concurrency(self) -> None:
-        """Runs share a GPU, so they ask for its memory and not for the `gpu` itself."""
-        limits = {"mem_mb": int(resources.MEMORY_HEADROOM * psutil.virtual_memory().total / 2**20)}
-        if self._gpus:
-            limits["gpu_mem_mb"] = min(gpu.free_mb for gpu in self._gpus) * len(self._gpus)
-        for name, limit in limits.items():
-            if self._granted(name) is None:
-                self._workflow.register_resource(name, max(1, limit))
-
-    def _playing_inputs(self, wildcards: Any, stale: bool) -> list[Any]:
-        wads = self._wad_files(wildcards.scenario)
-        # Snakemake does not look at a job below one that will run, so a stale job must follow its
-        # WAD. A current job must not, even if that WAD was deleted.
-        return [_clock(stale), *(wads if stale else [ancient(str(p)) for p in wads if p.exists()])]
-
-    def _wad_files(self, scenario: str) -> list[Path]:
-        return list(self.plan.game(scenario).files(self.results / "wads"))
-
-    def _steps(self, run: Run) -> int:
-        return self.plan.steps(run).training
-
-    def _job(self, wildcards: Any) -> Job:
-        return self.plan.job(wildcards.scenario, wildcards.strategy)
+def _refuse_repeated_flags(arguments: list[str]) -> None:
+    flags = [argument.partition("=")[0] for argument in arguments]
+    for names in SINGLE_FLAGS:
+        if sum(flag in names for flag in flags) > 1:
+            raise InputError(
+                f"{names[0]} is given twice, and Snakemake would drop the first; "
+                f"list all the values after one {names[0]}"
+            )
 
 
 def _by_run(jobs: Iterable[Any]) -> dict[Run, list[Any]]:
     grouped: dict[Run, list[Any]] = {}
     for job in jobs:
         if "seed" in job.wildcards_dict:
-            grouped.setdefault(_run(job.wildcards), []).append(job)
+            grouped.setdefault(run_of(job.wildcards), []).append(job)
     return grouped
-
-
-def _run(wildcards: Any) -> Run:
-    return Run(wildcards.scenario, wildcards.strategy, int(wildcards.seed))
-
-
-def _clock(stale: bool) -> Any:
-    return str(CLOCK) if stale else ancient(str(CLOCK))

@@ -3,63 +3,33 @@
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from crlmaze.agent.hardware import Hardware
-from crlmaze.agent.policy import GreedyPolicy
-from crlmaze.config.parts import configured_class
-from crlmaze.config.settings import Evaluation
-from crlmaze.envs.batch import Batch, Purpose
-from crlmaze.envs.protocol import BatchPolicy, play_test_episodes
-from crlmaze.envs.stream import EpisodeStream
-from crlmaze.errors import DamagedRunError, InputError
+from crlmaze.config.parts import STRATEGIES
+from crlmaze.config.settings import Evaluation, Job
+from crlmaze.envs.batch import Batch
+from crlmaze.envs.protocol import play_test_episodes
+from crlmaze.errors import InputError
 from crlmaze.files import digest, exclusive, write_atomic
-from crlmaze.runs import checkpoints, records
-from crlmaze.runs.identity import evaluation_stamp, versions
+from crlmaze.runs import records
+from crlmaze.runs.checkpoints import Snapshot
+from crlmaze.runs.identity import evaluation_identity, map_identities, protocol, versions
+from crlmaze.runs.policies import policies_by_map
 from crlmaze.runs.progress import Progress, Stopwatch, evaluation_steps
-from crlmaze.runs.records import EvaluationRecord, RunRecord
+from crlmaze.runs.records import EvaluationRecord, RunRecord, Stored
 from crlmaze.runs.schedule import stages
-from crlmaze.strategies.switching import Switching, SwitchingPolicy
+from crlmaze.runs.store import Trained, new_evaluation_folder, put_on_top
+from crlmaze.strategies.base import Labelled
 from crlmaze.wad.build import Game
 
 
 def read_trained(folder: Path, game: Game) -> RunRecord:
-    run = RunRecord.read(folder)
-    if run.map_digests != game.trained_digests:
+    run, scenario = RunRecord.read(folder), game.scenario
+    if run.maps != map_identities(scenario)[: scenario.trained_maps] and (
+        run.map_digests != game.trained_digests
+    ):
         raise InputError(f"{folder} was trained on other maps than {run.scenario} now describes")
     return run
-
-
-def load_policy(
-    folder: Path,
-    run: RunRecord,
-    maps: list[int],
-    batch: Batch,
-    refresh_steps: int,
-    hardware: Hardware,
-) -> BatchPolicy:
-    """The policy that is tested after training on `maps`."""
-    activation = run.training["activation"]
-    if (name := records.kept_file(maps[-1])) in run.files:
-        kind, kept = configured_class(run.kind), _load(folder, run, name)
-        if not issubclass(kind, Switching):
-            raise InputError(f"{run.kind} is no longer a Switching strategy; train this run again")
-        # No refresh: these networks come with their statistics.
-        policies = [GreedyPolicy(kind.unpack(n), activation, hardware) for n in kept["networks"]]
-        return SwitchingPolicy(batch, policies, kind.chooser, kept["cues"])
-    policy = GreedyPolicy(_load(folder, run, records.weights_file(maps[-1])), activation, hardware)
-    policy.refresh_statistics(EpisodeStream(batch, maps, run.seed, Purpose.REFRESH), refresh_steps)
-    return policy
-
-
-def _load(folder: Path, run: RunRecord, name: str) -> dict[str, Any]:
-    try:
-        return checkpoints.load_weights(run.verify(folder, name))
-    except DamagedRunError as error:
-        # Out of the way, so that the workflow sees that the run must be trained again.
-        with suppress(FileNotFoundError):
-            (folder / name).replace(folder / f"{name}.damaged")
-        raise DamagedRunError(f"{error}; train this run again") from None
 
 
 class _Cells:
@@ -79,48 +49,68 @@ class _Cells:
         write_atomic(self.path, json.dumps([digest(self._key, content), content]))
 
 
-def evaluate(folder: Path, game: Game, settings: Evaluation, hardware: Hardware) -> None:
-    """Test every saved network on every map."""
-    stamp = evaluation_stamp(settings, game)
+def evaluate(
+    folder: Path, job: Job, game: Game, settings: Evaluation, hardware: Hardware, after: int = 0
+) -> Stored:
+    """Test every saved network on every map, unless that was done later than the time `after`."""
+    identity = evaluation_identity(job, game, settings)
     with exclusive(folder):
-        run = read_trained(folder, game)
-        key = digest(run.identity, stamp.model_dump(), hardware.device.type, hardware.precision)
-        cells = _Cells(folder / records.PARTIAL_EVALUATION, key)
-        networks, watch = stages(run.trained_maps, run.joint), Stopwatch(cells.seconds)
-        count = len(networks) * len(set(game.map_digests))
-        steps = evaluation_steps(settings, game, len(networks))
-        progress = Progress(folder, "evaluating", steps, len(cells.returns) / count)
+        trained = Trained(folder, read_trained(folder, game))
+        if done := trained.evaluation(identity, after):
+            put_on_top(folder, done.evaluation_folder)
+        else:
+            put_on_top(folder, _test(trained, job, game, settings, hardware))
+        (folder / records.PARTIAL_EVALUATION).unlink(missing_ok=True)
+        return records.read_run(folder)
 
-        returns = {}
-        instances, resolution = run.training["instances"], run.training["resolution"]
-        with Batch(game, instances, resolution, hardware.threads) as batch:
-            for maps in networks:
-                policy = None
-                # A map that the scenario repeats is played once.
-                for map, map_digest in enumerate(game.map_digests, 1):
-                    if (cell := f"{maps[-1]} {map_digest}") not in cells.returns:
-                        policy = policy or load_policy(
-                            folder, run, maps, batch, settings.refresh_steps, hardware
-                        )
-                        cells.returns[cell] = play_test_episodes(
-                            batch, policy, map, settings.episodes, run.seed
-                        )
-                        watch.lap("playing")
-                        cells.save()
-                        progress.report(len(cells.returns) / count)
-                    returns[maps[-1], map] = cells.returns[cell]
 
-        EvaluationRecord(
-            run_identity=run.identity,
-            settings=settings.model_dump(),
-            stamp=stamp,
-            versions=versions(),
-            device=hardware.description,
-            precision=hardware.precision,
-            steps=steps,
-            seconds={"total": watch.rounded()["total"]},
-            files=records.write_returns(folder, returns),
-        ).write(folder)
-        progress.close()
-        for path in (cells.path, folder / records.CHECKPOINT):
-            path.unlink(missing_ok=True)
+def _test(trained: Trained, job: Job, game: Game, settings: Evaluation, hardware: Hardware) -> Path:
+    """Returns the folder that it has written the evaluation to."""
+    (folder, run), used = trained, protocol(job, game, settings)
+    identity = evaluation_identity(job, game, settings)
+    key = digest(
+        run.fingerprint, identity.stamp.model_dump(), hardware.device.type, hardware.precision
+    )
+    cells = _Cells(folder / records.PARTIAL_EVALUATION, key)
+    networks, watch = stages(run.trained_maps, run.joint), Stopwatch(cells.seconds)
+    # A map that the scenario repeats is played once, unless its number decides the policy.
+    is_told_the_map = issubclass(STRATEGIES.load(job.kind), Labelled)
+    columns = [f"{d} {n * is_told_the_map}" for n, d in enumerate(game.map_digests)]
+    count = len(networks) * len(set(columns))
+    steps = evaluation_steps(settings, game, len(networks))
+    progress = Progress(folder, identity.stamp, steps, len(cells.returns) / count, "evaluating")
+
+    returns = {}
+    with Batch(game, job.training.instances, job.training.resolution, hardware.threads) as batch:
+        for maps in networks:
+            policy_for = None
+            for map, column in enumerate(columns, 1):
+                if (cell := f"{maps[-1]} {column}") not in cells.returns:
+                    if policy_for is None:
+                        snapshot = Snapshot.load(folder, run, maps[-1])
+                        policy_for = policies_by_map(
+                            snapshot, job, run.seed, maps, batch, used.refresh_steps, hardware
+                        )
+                    cells.returns[cell] = play_test_episodes(
+                        batch, policy_for(map), map, used.episodes, run.seed
+                    )
+                    watch.lap("playing")
+                    cells.save()
+                    progress.report(len(cells.returns) / count)
+                returns[maps[-1], map] = cells.returns[cell]
+
+    target = new_evaluation_folder(folder)
+    EvaluationRecord(
+        run_identity=run.fingerprint,
+        settings=used.model_dump(),
+        stamp=identity.stamp,
+        format1=identity.aliases,
+        versions=versions(),
+        device=hardware.description,
+        precision=hardware.precision,
+        steps=steps,
+        seconds={"total": watch.rounded()["total"]},
+        files=records.write_returns(target, returns),
+    ).write(target)
+    progress.close()
+    return target

@@ -9,12 +9,15 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from crlmaze.agent.hardware import choose_hardware
-from crlmaze.config.settings import Config
+from crlmaze.config.settings import Evaluation
 from crlmaze.envs.batch import Batch, Purpose, episode_seeds
 from crlmaze.envs.frames import Pixels, palette
 from crlmaze.errors import InputError
 from crlmaze.files import write_atomic
-from crlmaze.runs.evaluate import load_policy, read_trained
+from crlmaze.runs.checkpoints import Snapshot
+from crlmaze.runs.evaluate import read_trained
+from crlmaze.runs.identity import protocol
+from crlmaze.runs.policies import policies_by_map
 from crlmaze.runs.schedule import stages
 from crlmaze.wad.build import Game
 from crlmaze.wad.maze import Maze, Point
@@ -55,7 +58,8 @@ class PathOnPlan:
 def film(
     folder: Path,
     game: Game,
-    config: Config,
+    settings: Evaluation,
+    device: str,
     out: Path,
     map: int | None,
     after: int | None,
@@ -76,13 +80,16 @@ def film(
     if map > len(scenario.maps):
         raise InputError(f"--map: {scenario.name} has maps 1 to {len(scenario.maps)}, got {map}")
 
-    hardware = choose_hardware(config.device, run.training["precision"])
+    job = run.job()
+    hardware = choose_hardware(device, job.training.precision)
+    refresh_steps = protocol(job, game, settings).refresh_steps
     plan, reward = PathOnPlan(scenario.maps[map - 1].maze), 0.0
     frames: list[Pixels] = []
-    with Batch(game, run.training["instances"], run.training["resolution"]) as batch:
-        policy = load_policy(
-            folder, run, saved[after], batch, config.evaluation.refresh_steps, hardware
-        )
+    with Batch(game, job.training.instances, job.training.resolution) as batch:
+        snapshot = Snapshot.load(folder, run, after)
+        policy = policies_by_map(
+            snapshot, job, run.seed, saved[after], batch, refresh_steps, hardware
+        )(map)
         batch.start(map, episode_seeds(episode, run.seed, Purpose.TEST)[-1:])
         engine = batch.engines[0]
         while (screen := engine.screen()) is not None and len(frames) != steps:

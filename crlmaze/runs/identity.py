@@ -1,97 +1,223 @@
-"""What a result depends on, hashed, so that a stale one is known and a current one is kept."""
+"""What makes a run the run that it is. docs/running.md gives the rules.
 
-import ast
-import inspect
-from collections.abc import Iterator
+Our own code counts by the revisions that we declare, and users' code by its hash.
+"""
+
+import json
+import platform
+import subprocess
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from crlmaze.config.parts import strategy_class
-from crlmaze.config.settings import Evaluation, Job
-from crlmaze.files import PACKAGE, checksum, digest
-from crlmaze.runs.records import Stamp
-from crlmaze.strategies.base import Strategy
+import yaml
+
+from crlmaze.config.layers import DEFAULT_CONFIG
+from crlmaze.config.parts import LEARNERS, NETWORKS, OPTIMISERS, STRATEGIES, Part
+from crlmaze.config.settings import Evaluation, Job, Protocol, Training
+from crlmaze.files import PACKAGE, RELEASED, SHIPPED, checksum, digest
+from crlmaze.runs import format1
+from crlmaze.runs.code import code_digest, with_imports
+from crlmaze.runs.records import Identity, Stamp
+from crlmaze.strategies.base import Labelled
+from crlmaze.strategies.switching import Switching
 from crlmaze.wad.build import Game
+from crlmaze.wad.description import Scenario
+from crlmaze.wad.iwad import IWAD
 
-PLAYING = (
-    "envs/vizdoom/engine",
-    "envs/batch",
-    "envs/frames",
-    "envs/stream",
-    "agent/network",
-    "agent/fast/trunk",
-    "agent/fast/pointwise",
-    "agent/fast/layers",
-    "agent/fast/direct",
-    "agent/fast/programs",
-    "agent/fast/tiles",
-)
-TRAINING = (
-    *PLAYING,
-    *("agent/a2c", "agent/importance", "agent/learner", "agent/penalty", "runs/loop"),
-    "runs/schedule",
-)
-EVALUATION = (*PLAYING, "agent/policy", "envs/protocol")
+# Whoever changes what a module computes, beyond rounding, raises its revision here. Every run
+# that uses the module is then made again. A module that is not listed is at revision 1.
+REVISIONS = {
+    # The game.
+    "wad/build.py": 1,
+    # All learners.
+    "agent/learner.py": 1,
+    # The test protocol.
+    "envs/protocol.py": 1,
+}
+
+# The code that can change a result. The rest of the package keeps the books.
+COMPUTING = ("wad/", "envs/", "agent/", "strategies/")
+TRAINING = ("runs/train.py", "runs/loop.py", "runs/schedule.py", "runs/checkpoints.py")
+TESTING = ("runs/evaluate.py", "runs/policies.py", "agent/policy.py", "envs/protocol.py")
+
+
+def training_identity(job: Job, game: Game) -> Identity:
+    training = job.training
+    options = STRATEGIES.load(job.kind).Settings.model_validate(job.options)
+    settings = digest(
+        map_identities(game.scenario)[: game.scenario.trained_maps],
+        artwork_sha256(),
+        _without_file(job.kind),
+        _changed_settings(training),
+        options.model_dump(mode="json", exclude_defaults=True),
+        job.reduced,
+    )
+    files = _agent_files(training) | _dependencies(_files_of(STRATEGIES, job.kind), False)
+    aliases = format1.training_aliases(job, game) if _is_as_in_format1(files) else None
+    return Identity(Stamp(settings=settings, code=_code(files)), aliases)
+
+
+def agent_code(training: Training) -> str:
+    """The part of a run's code that its strategy has no share in."""
+    return _code(_agent_files(training))
+
+
+def evaluation_identity(job: Job, game: Game, settings: Evaluation) -> Identity:
+    roots = [PACKAGE / name for name in TESTING] + _files_of(NETWORKS, job.training.network)
+    if has_own_test_policy(job.kind):
+        roots += _files_of(STRATEGIES, job.kind)
+    files, used = _dependencies(roots, True), protocol(job, game, settings)
+    stamp = Stamp(
+        settings=digest(map_identities(game.scenario), artwork_sha256(), used.model_dump()),
+        code=_code(files),
+    )
+    aliases = format1.evaluation_aliases(game, used, settings, _takes_no_refresh(job.kind))
+    return Identity(stamp, aliases if _is_as_in_format1(files) else None)
+
+
+def external_stamp(game: Game, resolution: str, episodes: int) -> Stamp:
+    """Of scores from `Scorer`. How the policy was trained is not known to us."""
+    settings = digest(map_identities(game.scenario), artwork_sha256(), resolution, episodes)
+    return Stamp(settings=settings, code=_code(_dependencies([PACKAGE / "envs/protocol.py"], True)))
+
+
+def protocol(job: Job, game: Game, settings: Evaluation) -> Protocol:
+    steps = settings.refresh_steps
+    if _takes_no_refresh(job.kind):
+        steps = 0
+    elif isinstance(steps, str):
+        steps = game.scenario.episode_steps
+    return Protocol(episodes=settings.episodes, refresh_steps=steps)
+
+
+def has_own_test_policy(kind: str) -> bool:
+    return issubclass(STRATEGIES.load(kind), Switching | Labelled)
+
+
+def map_identities(scenario: Scenario) -> list[str]:
+    """A hash of each map as it is described, without the names that it gives things."""
+    mazes = {id(m.maze): m.maze for m in scenario.maps}
+    plans = {key: digest(_described(maze)) for key, maze in mazes.items()}
+    return [
+        digest(
+            [scenario.episode_tics, scenario.tics_per_action],
+            _described(map.settings, "maze", "objects", "test_only"),
+            plans[id(map.maze)],
+            [[_described(kind, "look"), _described(look)] for kind, look in map.objects],
+        )
+        for map in scenario.maps
+    ]
 
 
 @cache
-def code_digest(path: Path) -> str:
-    """A hash of a Python file that comments, docstrings and layout do not change."""
-    tree = ast.parse(path.read_bytes())
-    for node in ast.walk(tree):
-        documentable = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
-        if documentable and ast.get_docstring(node) is not None:  # type: ignore[arg-type]
-            del node.body[0]  # type: ignore[attr-defined]
-    # Node types and plain values read the same in every Python version; ast.dump does not.
-    return digest(_plain(tree))
-
-
-def _plain(node: object) -> object:
-    if isinstance(node, ast.AST):
-        fields = [_plain(value) for _, value in ast.iter_fields(node) if value not in (None, [])]
-        return [type(node).__name__, *fields]
-    return [_plain(item) for item in node] if isinstance(node, list) else repr(node)
-
-
-def _modules(names: tuple[str, ...]) -> list[str]:
-    return [code_digest(PACKAGE / f"{name}.py") for name in names]
+def artwork_sha256() -> str:
+    return checksum(IWAD)
 
 
 @cache
-def _engine() -> str:
-    return version("vizdoom")
-
-
-def _source_files(strategy: type[Strategy]) -> Iterator[Path]:
-    """Those of the class and its parents. A class in an __init__.py brings the files beside it."""
-    for cls in strategy.__mro__:
-        if issubclass(cls, Strategy):
-            file = Path(inspect.getfile(cls))
-            yield from sorted(file.parent.glob("*.py")) if file.name == "__init__.py" else [file]
-
-
-def training_stamp(job: Job, game: Game) -> Stamp:
-    strategy = strategy_class(job.kind)
-    maps = game.trained_digests
-    return Stamp(
-        settings=digest(
-            maps, _engine(), strategy.__name__, job.training.model_dump(), job.options, job.reduced
-        ),
-        code=digest(_modules(TRAINING), [code_digest(file) for file in _source_files(strategy)]),
-    )
-
-
-def evaluation_stamp(evaluation: Evaluation, game: Game) -> Stamp:
-    return Stamp(
-        settings=digest(game.map_digests, _engine(), evaluation.model_dump()),
-        code=digest(_modules(EVALUATION)),
-    )
-
-
-def analysis_digest() -> str:
-    return digest([checksum(path) for path in sorted((PACKAGE / "analysis").glob("*.py"))])
-
-
 def versions() -> dict[str, str]:
-    return {name: version(name) for name in ("crlmaze", "vizdoom", "torch", "numpy", "numba")}
+    """Provenance: recorded and shown, and never a reason to train again."""
+    found = {name: version(name) for name in ("crlmaze", "vizdoom", "torch", "numpy", "numba")}
+    found["python"] = platform.python_version()
+    if (SHIPPED / ".git").exists():
+        describe = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+        with suppress(OSError, subprocess.CalledProcessError):
+            done = subprocess.run(describe, cwd=SHIPPED, capture_output=True, text=True, check=True)
+            found["commit"] = done.stdout.strip()
+    return found
+
+
+def release() -> dict[str, Any]:
+    """What released.json holds when the package and its settings are as they were released."""
+    files = sorted(path for path in PACKAGE.rglob("*.py") if _counts(path, testing=True))
+    return {
+        "code": {_name(path): code_digest(path) for path in files},
+        "config": yaml.safe_load((SHIPPED / DEFAULT_CONFIG).read_bytes()),
+    }
+
+
+def _takes_no_refresh(kind: str) -> bool:
+    return issubclass(STRATEGIES.load(kind), Switching)
+
+
+def _described(model: Any, *left_out: str) -> Any:
+    return model.model_dump(mode="json", exclude=set(left_out), exclude_defaults=True)
+
+
+def _changed_settings(training: Training) -> dict[str, Any]:
+    own = LEARNERS.load(training.learner).Settings.model_validate(training.learner_settings)
+    names = {
+        p.what: _without_file(getattr(training, p.what)) for p in (NETWORKS, LEARNERS, OPTIMISERS)
+    }
+    return _described(training.model_copy(update=names | {"learner_settings": _described(own)}))
+
+
+def _without_file(name: str) -> str:
+    """Where a user keeps a class changes nothing."""
+    return f":{name.rpartition(':')[2]}" if ":" in name else name
+
+
+def _agent_files(training: Training) -> frozenset[Path]:
+    roots = [PACKAGE / name for name in TRAINING]
+    for part in (NETWORKS, LEARNERS, OPTIMISERS):
+        roots += _files_of(part, getattr(training, part.what))
+    return _dependencies(roots, False)
+
+
+def _files_of(part: Part, name: str) -> list[Path]:
+    if name in part.built_in:
+        path = PACKAGE.parent.joinpath(*part.built_in[name].partition(":")[0].split("."))
+        files = [path / "__init__.py", path.with_suffix(".py")]
+        return [file for file in files if file.is_relative_to(PACKAGE) and file.is_file()]
+    # Running the file may extend the path on which its imports are found.
+    part.load(name)
+    file = Path(name.rpartition(":")[0]).expanduser().resolve()
+    return list(file.parent.glob("[!.]*.py")) if file.name == "__init__.py" else [file]
+
+
+def _dependencies(roots: Iterable[Path], testing: bool) -> frozenset[Path]:
+    return frozenset(with_imports(roots, lambda path: _counts(path, testing)))
+
+
+@cache
+def _name(path: Path) -> str:
+    """A file's name within the package, or nothing for a user's."""
+    return path.relative_to(PACKAGE).as_posix() if path.is_relative_to(PACKAGE) else ""
+
+
+def _counts(path: Path, testing: bool) -> bool:
+    if (name := _name(path)) in TESTING:
+        return testing
+    return not name or name.startswith(COMPUTING) or name in TRAINING
+
+
+@cache
+def _released_code() -> dict[str, str]:
+    return json.loads(RELEASED.read_bytes())["code"]
+
+
+def _departures(files: frozenset[Path]) -> tuple[list[Any], list[Any]]:
+    """The raised revisions among our files, and users' edits of them."""
+    ours = {name: file for file in files if (name := _name(file))}
+    revisions = sorted(REVISIONS[name] for name in ours if REVISIONS.get(name, 1) > 1)
+    digests = {name: code_digest(file) for name, file in ours.items()}
+    return revisions, sorted(
+        item for item in digests.items() if item[1] != _released_code().get(item[0])
+    )
+
+
+def _is_as_in_format1(files: frozenset[Path]) -> bool:
+    return _departures(files) == ([], []) and artwork_sha256() == format1.facts()["artwork"]
+
+
+@cache
+def _code(files: frozenset[Path]) -> str:
+    theirs = sorted(code_digest(file) for file in files if not _name(file))
+    revisions, edits = _departures(files)
+    return (
+        digest(revisions, edits, theirs) if revisions or edits or theirs else format1.RELEASED_CODE
+    )

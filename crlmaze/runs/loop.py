@@ -1,5 +1,6 @@
-"""The one training loop, which serves every strategy."""
+"""The one training loop, which serves every network, learner and strategy."""
 
+import re
 import time
 from collections.abc import Iterator
 from statistics import fmean
@@ -9,10 +10,11 @@ import torch
 
 from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.learner import Learner
-from crlmaze.config.parts import strategy_class
-from crlmaze.config.settings import Job, LearnerSettings
+from crlmaze.config.parts import LEARNERS, STRATEGIES
+from crlmaze.config.settings import AgentSettings, Job
 from crlmaze.envs.batch import Batch, Purpose, episode_seeds
 from crlmaze.envs.stream import EpisodeStream
+from crlmaze.errors import DivergedError, InputError
 from crlmaze.runs.schedule import stages
 from crlmaze.strategies.base import Joint, Supervised
 
@@ -28,11 +30,16 @@ class Update(NamedTuple):
     loss: float
     penalty: float
     event: str
+    # What `learner.log` was given. Each name becomes a column.
+    scalars: dict[str, float]
+
+
+TAKEN_COLUMNS = (*Update._fields, "scenario", "strategy", "seed")
 
 
 class Trainer:
     def __init__(self, job: Job, seed: int, batch: Batch, hardware: Hardware) -> None:
-        kind = strategy_class(job.kind)
+        kind = STRATEGIES.load(job.kind)
         self.joint = issubclass(kind, Joint)
         self.stages = stages(batch.scenario.trained_maps, self.joint)
         self.stage_updates = job.training.updates
@@ -40,42 +47,50 @@ class Trainer:
         self._estimate_seconds = 0.0
         self._batch, self._seed = batch, seed
         # A copy without `updates`, from which a strategy could work out the schedule.
-        settings = LearnerSettings(
-            **job.training.model_dump(include=set(LearnerSettings.model_fields))
+        settings = AgentSettings(**job.training.model_dump(include=set(AgentSettings.model_fields)))
+        self._seed_torch(0)
+        self.learner: Learner = LEARNERS.load(settings.learner)(
+            settings, seed, hardware, self._fresh_games
         )
-        self.learner = Learner(settings, seed, hardware, self._fresh_games)
-        self._seed_torch()
+        self._seed_torch(0)
         self.strategy = kind(self.learner, kind.Settings.model_validate(job.options))
         self._enter_stage(0)
 
     def run(self) -> Iterator[Update]:
         """Train from where the learner stands. Between updates, `state` is all there is to save."""
+        while self.learner.updates < self.total_updates:
+            yield self._update()
+
+    def _update(self) -> Update:
         learner, strategy = self.learner, self.strategy
-        while learner.updates < self.total_updates:
-            stage, position = divmod(learner.updates, self.stage_updates)
-            if position == 0:
-                self._enter_stage(stage)
-                self._games.start()
+        stage, position = divmod(learner.updates, self.stage_updates)
+        if position == 0:
+            self._enter_stage(stage)
+            self._games.start()
 
-            self._seed_torch()
-            rollout = learner.play(self._games)
-            loss, penalty = learner.update(rollout, strategy.extra_loss(rollout))
-            strategy.after_update(rollout)
-            map_changes = position + 1 == self.stage_updates and stage + 1 < len(self.stages)
-            if map_changes and isinstance(strategy, Supervised):
+        self._seed_torch(learner.updates)
+        rollout = learner.play(self._games)
+        loss, penalty = learner.update(rollout, strategy)
+        strategy.after_update(rollout)
+        if position + 1 == self.stage_updates:
+            if stage + 1 < len(self.stages) and isinstance(strategy, Supervised):
                 strategy.before_map_change()
+            if not learner.weights.isfinite().all():
+                raise DivergedError(f"the weights are not finite after update {learner.updates}")
+        _detach_in_place(strategy.state)
 
-            returns, events = self._games.take_returns(), " ".join(learner.events)
-            learner.events.clear()
-            yield Update(
-                update=learner.updates,
-                map=None if self.joint else stage + 1,
-                reward=round(rollout.mean_reward, 2),
-                episode_return=round(fmean(returns), 1) if returns else None,
-                loss=float(f"{loss:.3g}"),
-                penalty=float(f"{penalty:.3g}"),
-                event=events,
-            )
+        returns = self._games.take_returns()
+        events, scalars, learner.events, learner.scalars = learner.events, learner.scalars, [], {}
+        return Update(
+            update=learner.updates,
+            map=None if self.joint else stage + 1,
+            reward=round(rollout.mean_reward, 2),
+            episode_return=round(fmean(returns), 1) if returns else None,
+            loss=float(f"{loss:.3g}"),
+            penalty=float(f"{penalty:.3g}"),
+            event=" ".join(events),
+            scalars={_column(name): float(f"{value:.6g}") for name, value in scalars.items()},
+        )
 
     def take_estimate_seconds(self) -> float:
         """The time spent on importance estimates since the last call."""
@@ -84,7 +99,7 @@ class Trainer:
 
     def state(self) -> dict[str, Any]:
         return {
-            "learner": self.learner.state(),
+            "learner": self.learner.checkpoint(),
             "strategy": self.strategy.state,
             "stage": self._stage,
             "games": self._games.state(),
@@ -96,15 +111,14 @@ class Trainer:
         self._enter_stage(state["stage"])
         self._games.restore(state["games"])
 
-    def _seed_torch(self) -> None:
-        """For strategies that draw from torch's generator, which checkpoints do not keep."""
-        torch.manual_seed(episode_seeds(1, self._seed, Purpose.STRATEGY, self.learner.updates)[0])
+    def _seed_torch(self, update: int) -> None:
+        """Checkpoints do not keep torch's generator, so each update starts it anew."""
+        torch.manual_seed(episode_seeds(1, self._seed, Purpose.STRATEGY, update)[0])
 
     def _enter_stage(self, stage: int) -> None:
         self._stage = stage
-        self._games = EpisodeStream(
-            self._batch, self.stages[stage], self._seed, Purpose.TRAINING, stage
-        )
+        maps = self.stages[stage]
+        self._games = EpisodeStream(self._batch, maps, self._seed, Purpose.TRAINING, stage)
 
     def _fresh_games(self, batches: int) -> Iterator[EpisodeStream]:
         started, maps = time.perf_counter(), self.stages[self._stage]
@@ -113,3 +127,21 @@ class Trainer:
                 stream = (Purpose.IMPORTANCE, self.learner.updates, index)
                 yield EpisodeStream(self._batch, maps, self._seed, *stream).start()
         self._estimate_seconds += time.perf_counter() - started
+
+
+def _column(name: str) -> str:
+    if name in TAKEN_COLUMNS or not re.fullmatch(r"\w[\w./-]{0,63}", name):
+        raise InputError(
+            f"learner.log: {name!r} cannot name a column; use up to 64 letters, digits and _./-, "
+            f"and none of {', '.join(TAKEN_COLUMNS)}"
+        )
+    return name
+
+
+def _detach_in_place(state: dict[Any, Any] | list[Any]) -> None:
+    """As a checkpoint would. A copy of the weights that kept its graph would cancel their pull."""
+    for key, value in state.items() if isinstance(state, dict) else enumerate(state):
+        if isinstance(value, dict | list):
+            _detach_in_place(value)
+        elif isinstance(value, torch.Tensor) and value.grad_fn is not None:
+            state[key] = value.detach()

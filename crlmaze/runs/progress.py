@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import psutil
 
-from crlmaze.config.parts import strategy_class
+from crlmaze.config.parts import STRATEGIES
 from crlmaze.config.settings import Evaluation, Job
 from crlmaze.files import write_atomic
-from crlmaze.runs.records import PROGRESS
+from crlmaze.runs.records import PROGRESS, Stamp
 from crlmaze.runs.schedule import stages
 from crlmaze.strategies.base import Joint
 from crlmaze.wad.build import Game
@@ -24,7 +24,7 @@ SILENCE_SECONDS = 180
 
 
 def stage_count(job: Job, scenario: Scenario) -> int:
-    return len(stages(scenario.trained_maps, issubclass(strategy_class(job.kind), Joint)))
+    return len(stages(scenario.trained_maps, issubclass(STRATEGIES.load(job.kind), Joint)))
 
 
 def training_steps(job: Job, scenario: Scenario) -> int:
@@ -64,6 +64,8 @@ class Stopwatch:
 
 class Report(NamedTuple):
     activity: str
+    # Tells this work from that on other versions of the run.
+    settings: str
     fraction: float
     steps_per_second: float
     written: float
@@ -80,7 +82,10 @@ def read_report(folder: Path) -> Report | None:
 
 
 class Progress:
-    def __init__(self, folder: Path, activity: str, steps: int, fraction: float) -> None:
+    def __init__(
+        self, folder: Path, stamp: Stamp, steps: int, fraction: float, activity: str = "training"
+    ) -> None:
+        self._settings = stamp.settings
         self._folder, self._activity, self._steps = folder, activity, steps
         self._first_fraction = fraction
         self._started = self._reported = time.monotonic()
@@ -91,7 +96,7 @@ class Progress:
             return
         self._reported = now
         rate = (fraction - self._first_fraction) * self._steps / (now - self._started)
-        report = Report(self._activity, fraction, rate, time.time())
+        report = Report(self._activity, self._settings, fraction, rate, time.time())
         write_atomic(self._folder / PROGRESS, json.dumps(report._asdict()))
         left = duration((1 - fraction) * self._steps / rate)
         print(f"{self._activity}: {fraction:.0%}, {rate:.0f} steps/s, {left} left", file=sys.stderr)

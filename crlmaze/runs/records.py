@@ -7,25 +7,39 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
-from crlmaze.errors import DamagedRunError, NewerFormatError
+from crlmaze.config.parts import NETWORKS, STRATEGIES
+from crlmaze.config.settings import EXTERNAL, Job, Training
+from crlmaze.errors import DamagedRunError, InputError, NewerFormatError
 from crlmaze.files import checksum, digest, write_atomic
+from crlmaze.runs.format1 import Aliases, aliases_of_stamp
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 LOG = "log.csv"
 MATRIX = "matrix.csv"
 EPISODES = "episodes.csv"
 CHECKPOINT = "checkpoint.pt"
 PROGRESS = "progress.json"
+# The ending tells our TensorBoard files from any of the user's.
+EVENTS = "events.out.tfevents.{}.crlmaze"
 PARTIAL_EVALUATION = "evaluation-so-far.json"
 MATRIX_COLUMNS = ["trained_through", "tested_on", "mean_return"]
 
 # Episode returns by (trained_through, tested_on), maps counted from 1.
 Returns = Mapping[tuple[int, int], Sequence[float]]
+
+
+class Run(NamedTuple):
+    scenario: str
+    strategy: str
+    seed: int
+
+    def __str__(self) -> str:
+        return f"{self.scenario}/{self.strategy}/seed{self.seed}"
 
 
 def run_folder(root: Path, scenario: str, strategy: str, seed: int | str) -> Path:
@@ -36,8 +50,8 @@ def weights_file(trained_through: int) -> str:
     return f"weights/map{trained_through}.pt"
 
 
-def kept_file(trained_through: int) -> str:
-    """What a `Switching` strategy is tested with."""
+def extra_file(trained_through: int) -> str:
+    """What a strategy with a test policy of its own needs for that."""
     return f"weights/map{trained_through}-kept.pt"
 
 
@@ -48,6 +62,18 @@ class Stamp(BaseModel, frozen=True):
     code: str
 
 
+class Identity(NamedTuple):
+    stamp: Stamp
+    # How format 1 would have stamped the same thing, if it could have made it.
+    aliases: Aliases | None
+    is_format1: bool = False
+
+    def matches(self, other: "Identity") -> bool:
+        if not (self.is_format1 or other.is_format1):
+            return self.stamp == other.stamp
+        return bool(self.aliases and other.aliases and self.aliases.meet(other.aliases))
+
+
 class Record(BaseModel):
     """Written last and holding the checksums of a stage's files, so it vouches for them."""
 
@@ -55,6 +81,7 @@ class Record(BaseModel):
 
     format_version: int = FORMAT_VERSION
     stamp: Stamp
+    format1: Aliases | None = None
     versions: dict[str, str]
     device: str
     precision: str
@@ -62,6 +89,19 @@ class Record(BaseModel):
     seconds: dict[str, float]
     finished: datetime = Field(default_factory=lambda: datetime.now(UTC))
     files: dict[str, str]
+
+    @property
+    def identity(self) -> Identity:
+        if self.format_version == 1:
+            return Identity(
+                self.stamp, aliases_of_stamp(self.stamp.settings, self.stamp.code), True
+            )
+        return Identity(self.stamp, self.format1)
+
+    @property
+    def time(self) -> int:
+        """When it was finished, in microseconds."""
+        return round(self.finished.timestamp() * 1e6)
 
     def write(self, folder: Path) -> None:
         content = self.model_dump(mode="json")
@@ -79,7 +119,7 @@ class Record(BaseModel):
             if content.pop("checksum") != digest(content):
                 raise ValueError("wrong checksum")
             record = cls.model_validate(content)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             raise DamagedRunError(f"{path} is missing") from None
         except (ValueError, KeyError, TypeError):
             raise DamagedRunError(f"{path} is damaged") from None
@@ -109,14 +149,32 @@ class RunRecord(Record):
     trained_maps: int
     training: dict[str, Any]
     options: dict[str, Any]
+    # Hashes of each trained map as it is described, and as the engine reads it.
+    maps: list[str] = Field(default=[])
     map_digests: list[str]
+    # The part of the code's hash that all strategies of one network and learner share.
+    agent_code: str | None = None
     iwad_sha256: str
     wad_sha256: str
 
     @property
-    def identity(self) -> str:
+    def fingerprint(self) -> str:
         """Tells one training from another, even under equal settings."""
         return digest(self.stamp.model_dump(), self.seed, self.files)
+
+    def job(self) -> Job:
+        """What testing needs of the run. It loads no file that the configuration does not name."""
+        if self.kind == EXTERNAL:
+            raise InputError("this folder holds scores from outside the workflow, and no network")
+        training = Training.model_validate(self.training)
+        NETWORKS.require_configured(training.network)
+        has_own_test_policy = extra_file(self.trained_maps) in self.files
+        if has_own_test_policy:
+            STRATEGIES.require_configured(self.kind)
+        # The plainest strategy stands in for one that plays no part in testing.
+        kind = self.kind if has_own_test_policy else "naive"
+        names = self.model_dump(include={"scenario", "strategy", "reduced", "options"})
+        return Job(**names, kind=kind, training=training)
 
 
 class EvaluationRecord(Record):
@@ -131,12 +189,32 @@ TRAINED = (LOG, RunRecord.FILE)
 EVALUATED = (EPISODES, MATRIX, EvaluationRecord.FILE)
 
 
-def read_run(folder: Path) -> tuple[RunRecord, EvaluationRecord]:
-    """Both records of an evaluated run, or a DamagedRunError that names the file at fault."""
+class Stored(NamedTuple):
+    """An evaluated run."""
+
+    folder: Path
+    run: RunRecord
+    evaluation: EvaluationRecord
+    evaluation_folder: Path
+    published: bool = False
+
+    @property
+    def key(self) -> Run:
+        return Run(self.run.scenario, self.run.strategy, self.run.seed)
+
+    def matches(self, training: Identity, evaluation: Identity) -> bool:
+        return self.run.identity.matches(training) and self.evaluation.identity.matches(evaluation)
+
+    def file(self, name: str) -> Path:
+        return (self.evaluation_folder if name in EVALUATED else self.folder) / name
+
+
+def read_run(folder: Path) -> Stored:
+    """An evaluated run, or a DamagedRunError that names the file at fault."""
     run, evaluation = RunRecord.read(folder), EvaluationRecord.read(folder)
-    if evaluation.run_identity != run.identity:
+    if evaluation.run_identity != run.fingerprint:
         raise DamagedRunError(f"{folder / MATRIX} belongs to an earlier training")
-    return run, evaluation
+    return Stored(folder, run, evaluation, folder)
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,4 +1,4 @@
-"""Training into a run's folder, carrying on from wherever it was interrupted."""
+"""Training into a folder, carrying on from wherever it was interrupted."""
 
 import time
 from contextlib import closing
@@ -6,20 +6,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from crlmaze.agent.hardware import Hardware
+from crlmaze.agent.hardware import Hardware, choose_hardware
 from crlmaze.config.settings import Job
 from crlmaze.envs.batch import Batch
 from crlmaze.errors import DamagedRunError, InputError
-from crlmaze.files import checksum, digest, exclusive
-from crlmaze.runs import checkpoints, records
-from crlmaze.runs.identity import training_stamp, versions
+from crlmaze.files import checksum, exclusive
+from crlmaze.runs import records
+from crlmaze.runs.checkpoints import Checkpoint, Snapshot
+from crlmaze.runs.identity import (
+    agent_code,
+    artwork_sha256,
+    map_identities,
+    training_identity,
+    versions,
+)
 from crlmaze.runs.loop import Trainer, Update
 from crlmaze.runs.progress import Progress, Stopwatch, training_steps
-from crlmaze.runs.records import RunRecord, Stamp
-from crlmaze.runs.tensorboard_log import LiveLog
-from crlmaze.strategies.switching import Switching, kept
+from crlmaze.runs.records import Identity, RunRecord
+from crlmaze.runs.store import UNFINISHED, Unfinished, run_files_in
+from crlmaze.runs.tensorboard_log import TensorBoardLog
 from crlmaze.wad.build import Game
-from crlmaze.wad.iwad import IWAD
 
 
 @dataclass
@@ -37,114 +43,133 @@ class Journal:
 def train(
     job: Job, game: Game, seed: int, folder: Path, hardware: Hardware, checkpoint_seconds: float
 ) -> None:
-    stamp, settings = training_stamp(job, game), job.training
-    key = digest(stamp.model_dump(), seed, hardware.device.type)
-    checkpoint = checkpoints.Checkpoint(folder / records.CHECKPOINT, key, checkpoint_seconds)
+    identity = training_identity(job, game)
+    checkpoint = Checkpoint(folder / records.CHECKPOINT, identity, seed)
     with exclusive(folder):
-        if _already_trained(folder, stamp, seed):
+        if _is_trained(folder, identity, seed):
             print(f"{folder} is already trained.")
             return
-        saved = checkpoint.load(hardware.device)
-        if saved is None or not _intact(folder, saved["journal"]["weights"]):
-            _clear(folder)
-            saved = {"journal": {}}
-        journal = Journal(**saved["journal"])
-        journal.precisions[hardware.description] = hardware.precision
-        steps = training_steps(job, game.scenario)
-
-        with Batch(game, settings.instances, settings.resolution, hardware.threads) as batch:
-            trainer = Trainer(job, seed, batch, hardware)
-            if "trainer" in saved:
-                trainer.restore(saved.pop("trainer"))
-                print(f"Resuming after update {len(journal.log)}.", flush=True)
-            elif not journal.log:
-                # Starts the engines, so that their time counts as start-up.
-                batch.start(1, range(batch.size))
-            if len(journal.log) < trainer.total_updates:
-                _run(trainer, journal, checkpoint, folder, steps)
-
-        # Snakemake deletes the outputs of a job that is interrupted at its very end. This small
-        # checkpoint, which evaluation removes, is enough to write them again.
-        checkpoint.save({"journal": vars(journal)})
-        log_checksum = records.write_table(folder / records.LOG, Update._fields, journal.log)
+        note = _claim(folder, checkpoint)
+        if note.device == "cpu" and hardware.device.type != "cpu":
+            # Nothing says which of a strategy's tensors would belong on the GPU.
+            print("This run was begun on the CPU, and carries on there.")
+            hardware = choose_hardware("cpu", job.training.precision, hardware.threads)
+        note = note.model_copy(update={"device": hardware.device.type, "error": ""})
+        note.write(folder)
+        try:
+            journal, joint = _train(job, game, seed, hardware, checkpoint, checkpoint_seconds)
+        except Exception as error:
+            if not isinstance(error, OSError):
+                note.model_copy(
+                    update={"error": f"{error}".partition("\n")[0] or repr(error)}
+                ).write(folder)
+            raise
         RunRecord(
-            scenario=job.scenario,
-            strategy=job.strategy,
+            **job.model_dump(),
             seed=seed,
-            reduced=job.reduced,
-            kind=job.kind,
-            joint=trainer.joint,
+            joint=joint,
             trained_maps=game.scenario.trained_maps,
-            training=settings.model_dump(),
-            options=job.options,
-            stamp=stamp,
+            stamp=identity.stamp,
+            format1=identity.aliases,
+            agent_code=agent_code(job.training),
             versions=versions(),
             device=", ".join(journal.precisions),
             precision=", ".join(dict.fromkeys(journal.precisions.values())),
+            maps=map_identities(game.scenario)[: game.scenario.trained_maps],
             map_digests=game.trained_digests,
-            iwad_sha256=checksum(IWAD),
+            iwad_sha256=artwork_sha256(),
             wad_sha256=game.sha256,
-            steps=steps,
+            steps=training_steps(job, game.scenario),
             seconds=Stopwatch(journal.seconds).rounded(),
-            files={records.LOG: log_checksum, **journal.weights},
+            files={records.LOG: _write_log(folder, journal), **journal.weights},
         ).write(folder)
+        for name in (records.CHECKPOINT, UNFINISHED):
+            (folder / name).unlink(missing_ok=True)
 
 
-def _run(
-    trainer: Trainer, journal: Journal, checkpoint: checkpoints.Checkpoint, folder: Path, steps: int
-) -> None:
-    watch, saved_at = Stopwatch(journal.seconds), time.monotonic()
-    watch.lap("start")
-    live = LiveLog(folder, [Update(*line) for line in journal.log])
-    progress = Progress(folder, "training", steps, len(journal.log) / trainer.total_updates)
-    with closing(live):
-        for update in trainer.run():
-            watch.lap("updates", estimates=trainer.take_estimate_seconds())
-            journal.log.append(tuple(update))
-            live.write(update)
-            progress.report(update.update / trainer.total_updates)
-            stages_done, position = divmod(update.update, trainer.stage_updates)
-            if position == 0:
-                journal.weights |= _save_networks(
-                    trainer, folder, trainer.stages[stages_done - 1][-1]
-                )
-            if time.monotonic() - saved_at > checkpoint.every_seconds:
-                checkpoint.save({"journal": vars(journal), "trainer": trainer.state()})
-                saved_at = time.monotonic()
-            watch.lap("saving")
-    progress.close()
+def _is_trained(folder: Path, identity: Identity, seed: int) -> bool:
+    if not (folder / RunRecord.FILE).exists():
+        return False
+    try:
+        run = RunRecord.read(folder)
+    except DamagedRunError as error:
+        raise DamagedRunError(f"{error}; choose another folder, or delete that one") from None
+    if not run.identity.matches(identity) or run.seed != seed:
+        raise InputError(
+            f"{folder} holds a run made with another seed, other settings or other code; "
+            "choose another folder, or delete that one"
+        )
+    return True
 
 
-def _save_networks(trainer: Trainer, folder: Path, map: int) -> dict[str, str]:
-    """Returns the files' checksums."""
-    names = [records.weights_file(map)]
-    checkpoints.save_weights(folder / names[0], trainer.learner.network)
-    if isinstance(trainer.strategy, Switching):
-        names.append(records.kept_file(map))
-        checkpoints.save_plain(folder / names[1], kept(trainer.strategy))
-    return {name: checksum(folder / name) for name in names}
+def _claim(folder: Path, checkpoint: Checkpoint) -> Unfinished:
+    """Refuse a folder in which training would overwrite anything but its own earlier attempt."""
+    ours = Unfinished(stamp=checkpoint.identity.stamp, seed=checkpoint.seed)
+    if note := Unfinished.read(folder):
+        if (note.stamp, note.seed) == (ours.stamp, ours.seed):
+            return note if checkpoint.path.exists() else ours
+        raise InputError(
+            f"{folder} holds an unfinished run with another seed, other settings or other code; "
+            "choose another folder, or delete that one"
+        )
+    if device := checkpoint.device():
+        return ours.model_copy(update={"device": device})
+    if foreign := run_files_in(folder):
+        raise InputError(f"training would overwrite {foreign[0]}; choose another folder")
+    return ours
+
+
+def _train(
+    job: Job, game: Game, seed: int, hardware: Hardware, checkpoint: Checkpoint, every: float
+) -> tuple[Journal, bool]:
+    folder, settings = checkpoint.path.parent, job.training
+    saved = checkpoint.load(hardware.device)
+    if saved is None or not _intact(folder, saved["journal"]["weights"]):
+        saved = {"journal": {}}
+    journal = Journal(**saved["journal"])
+    journal.precisions[hardware.description] = hardware.precision
+    watch = Stopwatch(journal.seconds)
+
+    with Batch(game, settings.instances, settings.resolution, hardware.threads) as batch:
+        trainer = Trainer(job, seed, batch, hardware)
+        if "trainer" in saved:
+            trainer.restore(saved.pop("trainer"))
+            print(f"Resuming after update {len(journal.log)}.", flush=True)
+        elif journal.log:
+            # A checkpoint of format 1 had no trainer once training was over.
+            return journal, trainer.joint
+        else:
+            # Starts the engines, so that their time counts as start-up.
+            batch.start(1, range(batch.size))
+        watch.lap("start")
+        saved_at, total = time.monotonic(), trainer.total_updates
+        steps = training_steps(job, game.scenario)
+        progress = Progress(folder, checkpoint.identity.stamp, steps, len(journal.log) / total)
+        with closing(TensorBoardLog(folder, [Update(*line) for line in journal.log])) as board:
+            for update in trainer.run():
+                watch.lap("updates", estimates=trainer.take_estimate_seconds())
+                journal.log.append(tuple(update))
+                board.write(update)
+                progress.report(update.update / total)
+                stages_done, position = divmod(update.update, trainer.stage_updates)
+                if position == 0:
+                    last_map = trainer.stages[stages_done - 1][-1]
+                    journal.weights |= Snapshot.of(trainer.strategy).save(folder, last_map)
+                if time.monotonic() - saved_at > every:
+                    checkpoint.save({"journal": vars(journal), "trainer": trainer.state()})
+                    saved_at = time.monotonic()
+                watch.lap("saving")
+        progress.close()
+    return journal, trainer.joint
+
+
+def _write_log(folder: Path, journal: Journal) -> str:
+    """Returns the file's checksum."""
+    names = list(dict.fromkeys(name for *_, scalars in journal.log for name in scalars))
+    rows = ([*line, *map(scalars.get, names)] for *line, scalars in journal.log)
+    return records.write_table(folder / records.LOG, [*Update._fields[:-1], *names], rows)
 
 
 def _intact(folder: Path, checksums: dict[str, str]) -> bool:
     paths = {folder / name: expected for name, expected in checksums.items()}
     return all(path.is_file() and checksum(path) == expected for path, expected in paths.items())
-
-
-def _already_trained(folder: Path, stamp: Stamp, seed: int) -> bool:
-    try:
-        run = RunRecord.read(folder)
-    except DamagedRunError:
-        return False
-    if (run.stamp, run.seed) != (stamp, seed):
-        raise InputError(
-            f"{folder} holds a run made with another seed, other settings or other code; "
-            "choose another folder, or delete that one"
-        )
-    return _intact(folder, run.files)
-
-
-def _clear(folder: Path) -> None:
-    """Remove an earlier run's files, so that none is taken for this one's."""
-    names = reversed(records.TRAINED + records.EVALUATED)
-    for path in (*(folder / name for name in names), *folder.glob("weights/map*.pt*")):
-        path.unlink(missing_ok=True)

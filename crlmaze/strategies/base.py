@@ -1,20 +1,25 @@
-"""The interface between the training loop and a strategy.
+"""The interface between the training loop and a strategy."""
 
-Strategies are imported to validate the configuration, so the built-in ones leave torch unloaded.
-"""
+# Planning reads a strategy's settings, and should not wait for torch.
+__lazy_modules__ = ["torch", "crlmaze.agent.rollout"]
 
-from __future__ import annotations
+from functools import cache
+from typing import Any, ClassVar
 
-from typing import TYPE_CHECKING, Any
+from torch import Tensor
 
+from crlmaze.agent.hooks import refuse_uncalled
+from crlmaze.agent.learner import Learner
+from crlmaze.agent.rollout import Rollout
 from crlmaze.errors import InputError
 from crlmaze.inputs import Model
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from crlmaze.agent.a2c import Rollout
-    from crlmaze.agent.learner import Learner
+# The hooks that only some strategies get, each with the class to derive from.
+SPECIAL_HOOKS = {
+    "before_map_change": "Supervised",
+    "chooser": "Switching",
+    "network_for": "Labelled",
+}
 
 
 class Strategy:
@@ -22,6 +27,9 @@ class Strategy:
 
     class Settings(Model):
         """The keys that the strategy takes from the configuration."""
+
+    # Whether the strategy relies on the layers of the paper's network.
+    needs_papers_network: ClassVar[bool] = False
 
     def __init__(self, learner: Learner, settings: Any) -> None:
         self.learner = learner
@@ -40,11 +48,27 @@ class Strategy:
         super().__setattr__(name, value)
 
     def extra_loss(self, rollout: Rollout) -> Tensor | None:
-        """A term to add to this update's loss."""
+        """A term to add to the loss of the optimiser's next step."""
         return None
+
+    def before_step(self, rollout: Rollout) -> None:
+        """Called after the backward pass, when the gradients can be read and changed."""
+
+    def after_step(self, rollout: Rollout) -> None:
+        """Called after each step of the optimiser. A learner may take several in an update."""
 
     def after_update(self, rollout: Rollout) -> None:
         """Called once the weights have learned from `rollout`."""
+
+    @classmethod
+    @cache
+    def check_hooks(cls) -> None:
+        if issubclass(cls, Joint) and issubclass(cls, Supervised):
+            raise InputError(f"{cls.__name__}: a Joint strategy's maps never change")
+        bases = {base.__name__ for base in cls.__mro__}
+        hooks = ["extra_loss", "before_step", "after_step", "after_update"]
+        hooks += [hook for hook, base in SPECIAL_HOOKS.items() if base in bases]
+        refuse_uncalled(cls, hooks, SPECIAL_HOOKS)
 
 
 class Supervised(Strategy):
@@ -52,6 +76,18 @@ class Supervised(Strategy):
 
     def before_map_change(self) -> None:
         """Called while fresh rollouts still come from the map that is ending."""
+
+
+class Labelled(Supervised):
+    """A strategy that is also told, in testing, which map it is playing."""
+
+    @staticmethod
+    def network_for(task: int, network: dict[str, Tensor], memory: Any) -> dict[str, Tensor]:
+        """The `state_dict` to test map `task` with, counting from 0.
+
+        `network` is the learner's, and `memory` is `self.state["memory"]`, as they were saved.
+        """
+        return network
 
 
 class Joint(Strategy):

@@ -1,16 +1,14 @@
 """Elastic weight consolidation (Kirkpatrick et al., 2017), as the paper's strategies share it."""
 
-from __future__ import annotations
+__lazy_modules__ = ["torch"]
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
+from torch import Tensor
 
 from crlmaze.inputs import Count, Model, NonNegative, lower_case
 from crlmaze.strategies.base import Strategy
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 Samples = Annotated[Count, Field(le=10_000)]
 

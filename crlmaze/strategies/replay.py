@@ -1,18 +1,18 @@
 """Replay in the manner of CLEAR (Rolnick et al., 2019): V-trace and cloning on stored rollouts."""
 
-from __future__ import annotations
+__lazy_modules__ = ["torch", "crlmaze.agent.losses", "crlmaze.agent.rollout"]
 
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import Annotated
 
+import torch
 from pydantic import Field
+from torch import Tensor
 
+from crlmaze.agent.losses import actor_critic_loss, log_probability
+from crlmaze.agent.rollout import Rollout
 from crlmaze.inputs import Count, Model, NonNegative
 from crlmaze.strategies.base import Strategy
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from crlmaze.agent.a2c import Rollout
 
 STORED = ("frames", "actions", "rewards", "ended", "logits", "values")
 
@@ -50,21 +50,20 @@ class Replay(Strategy):
         value_cloning: NonNegative
 
     def extra_loss(self, rollout: Rollout) -> Tensor | None:
-        import torch
-
-        from crlmaze.agent import a2c
-
         if not (stored := self.state.get("stored")):
             return None
         learner, settings = self.learner, self.settings
         chosen = learner.random.integers(len(stored), size=settings.replayed)
         old = {key: torch.stack([stored[index][key] for index in chosen], dim=1) for key in STORED}
+        if (features := rollout.features) is not None:
+            # The learner takes no gradient through a rollout's last step, and neither does this.
+            rollout = replace(rollout, features=torch.cat([features[:-1], features[-1:].detach()]))
         # Earlier maps will be tested under the present map's statistics, so replay under them.
         logits, values = learner.forward(old.pop("frames"), rollout)
         old = {key: tensor.to(logits.device) for key, tensor in old.items()}
 
-        log_policy = a2c.log_probability(logits, old["actions"])
-        ratios = (log_policy.detach() - a2c.log_probability(old["logits"], old["actions"])).exp()
+        log_policy = log_probability(logits, old["actions"])
+        ratios = (log_policy.detach() - log_probability(old["logits"], old["actions"])).exp()
         targets, advantages = vtrace(
             learner.settings.reward_scale * old["rewards"],
             learner.settings.discount * ~old["ended"],
@@ -73,7 +72,7 @@ class Replay(Strategy):
         )
         policy_drift, value_drift = cloning_losses(logits, values, old["logits"], old["values"])
         return (
-            a2c.actor_critic_loss(log_policy[:-1], advantages, values[:-1], targets)
+            actor_critic_loss(log_policy[:-1], advantages, values[:-1], targets)
             + settings.policy_cloning * policy_drift
             + settings.value_cloning * value_drift
         )

@@ -1,12 +1,9 @@
-from __future__ import annotations
+__lazy_modules__ = ["crlmaze.agent.rollout"]
 
-from typing import TYPE_CHECKING
 
+from crlmaze.agent.rollout import Rollout
 from crlmaze.inputs import Count
 from crlmaze.strategies.ewc import EWC
-
-if TYPE_CHECKING:
-    from crlmaze.agent.a2c import Rollout
 
 
 class Static(EWC):

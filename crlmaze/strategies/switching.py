@@ -1,24 +1,22 @@
 """Strategies that are tested with several networks, and the policy that plays them."""
 
-from __future__ import annotations
+__lazy_modules__ = ["torch", "crlmaze.envs.batch", "crlmaze.envs.frames", "crlmaze.envs.protocol"]
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from torch import Tensor
+
+from crlmaze.agent.learner import Learner
+from crlmaze.envs.batch import Batch
+from crlmaze.envs.frames import Pixels
+from crlmaze.envs.protocol import BatchPolicy
 from crlmaze.errors import InputError
 from crlmaze.strategies.base import Strategy
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from crlmaze.agent.learner import Learner
-    from crlmaze.envs.batch import Batch
-    from crlmaze.envs.frames import Pixels
-    from crlmaze.envs.protocol import BatchPolicy
-
 # Given one episode's frames in turn, says which network acts on each.
-Chooser = Callable[["Pixels"], int]
+type Chooser = Callable[[Pixels], int]
 
 
 class Switching(Strategy):
@@ -41,7 +39,7 @@ class Switching(Strategy):
         raise NotImplementedError
 
 
-def kept(strategy: Switching) -> dict[str, Any]:
+def networks_and_cues(strategy: Switching) -> dict[str, Any]:
     """What is saved after each map. Not a hook, which would tell the strategy that a map ends."""
     state = strategy.state
     if not state.get("networks") or "cues" not in state:

@@ -1,15 +1,13 @@
-from __future__ import annotations
+__lazy_modules__ = ["crlmaze.agent.rollout"]
 
 from statistics import fmean
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from pydantic import model_validator
 
+from crlmaze.agent.rollout import Rollout
 from crlmaze.inputs import BadKey, Count, Number
 from crlmaze.strategies.ewc import EWC
-
-if TYPE_CHECKING:
-    from crlmaze.agent.a2c import Rollout
 
 
 class Unsup(EWC):

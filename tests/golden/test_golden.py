@@ -91,10 +91,11 @@ def first_updates(batch, strategy):
 
 def protocol(batch):
     """The statistics that a refresh gives a network that only walks, and its test returns."""
-    network = trainer(batch, "naive").learner.network
+    learner = trainer(batch, "naive").learner
+    network = learner.network
     with torch.no_grad():
         network.policy[3].bias[2] = 1e6
-    policy = GreedyPolicy(network.state_dict(), "selu", choose_hardware("cpu", "fp32"))
+    policy = GreedyPolicy(network.state_dict(), learner.settings, choose_hardware("cpu", "fp32"))
     policy.refresh_statistics(EpisodeStream(batch, [2], 7, Purpose.REFRESH), 30)
     return {
         "statistics": [buffer[:4].tolist() for buffer in policy.network.buffers()],

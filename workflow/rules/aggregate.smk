@@ -2,10 +2,11 @@
 # for them.
 rule aggregate:
     input:
-        grid.aggregate_inputs,
-        grid.matrices(),
-        grid.views(grid.plan.runs_dir),
+        grid.grid_receipts,
+        views=grid.own_views,
+        config=lambda wildcards: grid.receipts.configuration(),
     output:
+        touch(grid.tables_receipt),
         report(
             RESULTS / "summary.html",
             caption="../report/summary.rst",
@@ -14,38 +15,34 @@ rule aggregate:
     log:
         RESULTS / "logs/aggregate.log",
     localrule: True
-    conda:
-        planning_environment
     params:
         crlmaze=grid.command,
-        config=lambda wildcards: grid.whole_config,
     shell:
-        "{params.crlmaze:q} aggregate --planned {params.config:q} 2>&1 >/dev/null | tee {log:q}"
+        "{params.crlmaze:q} job aggregate {input.config:q} {input.views:q} 2>&1 | tee {log:q}"
 
 
 rule figures:
     """Write the tables and figures from whatever runs have finished. Never trains."""
     input:
-        grid.views(grid.plan.runs_dir),
+        views=grid.own_views,
+        config=lambda wildcards: grid.receipts.configuration(),
     log:
         RESULTS / "logs/figures.log",
     localrule: True
-    conda:
-        planning_environment
     params:
         crlmaze=grid.command,
-        config=lambda wildcards: grid.whole_config,
-        source="--no-published",
+        source="own",
     shell:
-        "{params.crlmaze:q} aggregate {params.source} --planned {params.config:q} 2>&1 >/dev/null | tee {log:q}"
+        "{params.crlmaze:q} job aggregate {input.config:q} {input.views:q}"
+        " --source {params.source} --only-chosen 2>&1 | tee {log:q}"
 
 
 use rule figures as published with:
     input:
-        grid.views(PUBLISHED),
+        views=grid.published_views,
+        config=lambda wildcards: grid.receipts.configuration(),
     log:
         RESULTS / "logs/published.log",
     params:
         crlmaze=grid.command,
-        config=lambda wildcards: grid.whole_config,
-        source="--published",
+        source="published",

@@ -1,32 +1,40 @@
-from crlmaze.grid.plan import PUBLISHED
-from crlmaze.grid.rules import Rules
+from crlmaze.grid.receipts import finishing_time
+from crlmaze.grid.rules import Rules, run_of
 
-# Validates the settings and the maps, before any job starts.
-grid = Rules(workflow)
+# Checks the settings and the maps, before any job starts.
+grid = Rules(config, workflow)
 
-RESULTS = grid.results
-RUN = grid.run_folder
+SETTINGS = grid.plan.config
+RESULTS = SETTINGS.results_dir
+RUN = RESULTS / "runs/{scenario}/{strategy}/seed{seed}"
+LOG = "{scenario}/{strategy}/seed{seed}.log"
 
-
-def planning_environment(wildcards):
-    """None of a rule's own: a job must run the very code that its stamp was computed from."""
-    return None
+# A run's identity is in these paths, so a changed setting or map asks for files that are missing.
+# crlmaze/grid/receipts.py explains them.
+SCENARIO = grid.receipts.folder / "{scenario}/{maps}"
+PLANNED = SCENARIO / "{strategy}/{identity}"
+TRAINED = PLANNED / "seed{seed}/{trained}.trained"
+TESTED = PLANNED / "seed{seed}/{trained}/{tested}.tested"
 
 
 wildcard_constraints:
     scenario=r"[a-z0-9][a-z0-9_.-]*",
     strategy=r"[a-z0-9][a-z0-9_.-]*",
     seed=r"0|[1-9][0-9]*",
+    maps=r"[0-9a-f]+",
+    identity=r"[0-9a-f]+",
+    trained=r"[a-z]*[0-9]+",
+    tested=r"[a-z]*[0-9]+",
 
 
 resource_scopes:
-    gpu_mem_mb="local",
+    engines="local",
+    allotted_cores="local",
 
 
 onstart:
-    grid.claim_runs()
-    grid.show_progress()
+    grid.on_start()
 
 
 onsuccess:
-    grid.name_aggregates()
+    grid.on_success()

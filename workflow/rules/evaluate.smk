@@ -1,31 +1,66 @@
 rule unpublished:
     """Make the configured runs that results/published lacks."""
     input:
-        grid.unpublished_matrices,
+        grid.unpublished_receipts,
 
 
 rule evaluate:
     input:
-        grid.evaluate_inputs,
+        TRAINED,
+        settings=PLANNED / "settings.json",
+        maps=SCENARIO / "maps.json",
     output:
-        record=RUN / "evaluation.json",
-        matrix=RUN / "matrix.csv",
-        episodes=RUN / "episodes.csv",
+        touch(TESTED),
     log:
-        RESULTS / "logs/evaluate/{scenario}/{strategy}/seed{seed}.log",
-    priority: grid.priority
+        RESULTS / "logs/evaluate" / LOG,
+    priority: lambda wildcards: grid.scheduling.priority(run_of(wildcards))
     retries: 2
-    conda:
-        planning_environment
-    threads: grid.threads
+    threads: lambda wildcards: grid.scheduling.threads(run_of(wildcards))
     resources:
         mem_mb=lambda wildcards: grid.memory_mb(wildcards, training=False),
-        gpu_mem_mb=lambda wildcards: grid.gpu_memory_mb(wildcards, training=False),
         runtime=lambda wildcards: grid.runtime(wildcards, training=False),
+        engines=grid.engines,
+        allotted_cores=lambda wildcards, threads: threads,
     params:
         crlmaze=grid.command,
-        folder=subpath(output.record, parent=True),
-        config=lambda wildcards, input: grid.job_config(wildcards),
+        folder=str(RUN),
+        after=lambda wildcards: finishing_time(wildcards.tested),
+        device=SETTINGS.device,
+        cards=lambda wildcards: grid.scheduling.cards(),
     shell:
-        "{params.crlmaze:q} evaluate {params.folder:q} --threads {threads}"
-        " --planned {params.config:q} >{log:q} 2>&1"
+        "{params.crlmaze:q} job evaluate {input.settings:q} {input.maps:q} {wildcards.seed}"
+        " {params.folder:q} --after {params.after} --device {params.device} --cards {params.cards:q}"
+        " --threads {threads} >{log:q} 2>&1"
+
+
+# When a setting is changed back, the finished version returns to the run's folder.
+rule restore:
+    input:
+        TESTED,
+        settings=PLANNED / "settings.json",
+        maps=SCENARIO / "maps.json",
+    output:
+        touch(PLANNED / "seed{seed}/{trained}/{tested}.{token,[0-9]+}.restored"),
+    log:
+        RESULTS / "logs/restore" / LOG,
+    localrule: True
+    params:
+        crlmaze=grid.command,
+        folder=str(RUN),
+    shell:
+        "{params.crlmaze:q} job evaluate {input.settings:q} {input.maps:q} {wildcards.seed}"
+        " {params.folder:q} >{log:q} 2>&1"
+
+
+# Lets a run's file be a target, or an input of another workflow. The jobs above write it, and
+# `update` keeps Snakemake from deleting it.
+rule run_file:
+    input:
+        grid.run_file_inputs,
+    output:
+        update(RUN / "{file,matrix.csv|episodes.csv|log.csv|run.json|evaluation.json}"),
+    log:
+        RESULTS / "logs/run_file/{file}" / LOG,
+    localrule: True
+    shell:
+        "test -s {output:q} 2>{log:q}"

@@ -1,28 +1,51 @@
-# The weights and the checkpoint are not declared: deleting the one must not force training, and
-# Snakemake would delete the other before each attempt.
-# The settings are written to depend on `input`, which keeps Snakemake from comparing them itself.
 rule train:
     input:
-        grid.train_inputs,
+        settings=PLANNED / "settings.json",
+        maps=SCENARIO / "maps.json",
     output:
-        record=RUN / "run.json",
-        updates=RUN / "log.csv",
+        touch(TRAINED),
     log:
-        RESULTS / "logs/train/{scenario}/{strategy}/seed{seed}.log",
-    priority: grid.priority
+        RESULTS / "logs/train" / LOG,
+    wildcard_constraints:
+        trained=r"(new)?[0-9]+",
+    priority: lambda wildcards: grid.scheduling.priority(run_of(wildcards))
     retries: 2
-    conda:
-        planning_environment
-    threads: grid.threads
+    threads: lambda wildcards: grid.scheduling.threads(run_of(wildcards))
     resources:
         mem_mb=lambda wildcards: grid.memory_mb(wildcards, training=True),
-        gpu_mem_mb=lambda wildcards: grid.gpu_memory_mb(wildcards, training=True),
         runtime=lambda wildcards: grid.runtime(wildcards, training=True),
+        engines=grid.engines,
+        allotted_cores=lambda wildcards, threads: threads,
     params:
         crlmaze=grid.command,
-        folder=subpath(output.record, parent=True),
-        config=lambda wildcards, input: grid.job_config(wildcards),
+        folder=str(RUN),
+        after=lambda wildcards: finishing_time(wildcards.trained),
+        device=SETTINGS.device,
+        cards=lambda wildcards: grid.scheduling.cards(),
+        checkpoint_seconds=SETTINGS.checkpoint_seconds,
     shell:
-        "{params.crlmaze:q} train --scenario {wildcards.scenario} --strategy {wildcards.strategy}"
-        " --seed {wildcards.seed} --out {params.folder:q} --threads {threads}"
-        " --planned {params.config:q} >{log:q} 2>&1"
+        "{params.crlmaze:q} job train {input.settings:q} {input.maps:q} {wildcards.seed}"
+        " {params.folder:q} --after {params.after} --device {params.device} --cards {params.cards:q}"
+        " --threads {threads} --checkpoint-seconds {params.checkpoint_seconds} >{log:q} 2>&1"
+
+
+# A name that differs while the settings are equal needs no second training.
+rule reuse:
+    input:
+        grid.twin_receipt,
+        settings=PLANNED / "settings.json",
+        maps=SCENARIO / "maps.json",
+    output:
+        touch(TRAINED),
+    log:
+        RESULTS / "logs/reuse" / LOG,
+    wildcard_constraints:
+        trained=r"twin[0-9]+",
+    localrule: True
+    params:
+        crlmaze=grid.command,
+        folder=str(RUN),
+        twin=grid.twin_folder,
+    shell:
+        "{params.crlmaze:q} job reuse {input.settings:q} {input.maps:q} {wildcards.seed}"
+        " {params.folder:q} {params.twin:q} >{log:q} 2>&1"

@@ -1,39 +1,33 @@
 rule wads:
     """Build the chosen scenarios' WADs and cfg files."""
     input:
-        grid.wad_files(),
-
-
-rule build_wad:
-    input:
-        grid.wad_inputs,
+        grid.maps_files,
     output:
-        wad=RESULTS / "wads/{scenario}.wad",
-        cfg=RESULTS / "wads/{scenario}.cfg",
+        touch(grid.wads_receipt),
+        expand(
+            RESULTS / "wads/{scenario}.{suffix}",
+            scenario=SETTINGS.scenarios,
+            suffix=["wad", "cfg"],
+        ),
     log:
-        RESULTS / "logs/build_wad/{scenario}.log",
+        RESULTS / "logs/wads.log",
     localrule: True
-    conda:
-        planning_environment
     params:
         crlmaze=grid.command,
-        config=lambda wildcards: grid.whole_config,
+        folder=RESULTS / "wads",
     shell:
-        "{params.crlmaze:q} build {wildcards.scenario} --planned {params.config:q} >{log:q} 2>&1"
+        "{params.crlmaze:q} job wads {params.folder:q} {input:q} >{log:q} 2>&1"
 
 
 rule render_views:
     input:
-        RESULTS / "wads/{scenario}.wad",
+        SCENARIO / "maps.json",
     output:
-        RESULTS / "views/{scenario}.png",
+        SCENARIO / "views.png",
     log:
-        RESULTS / "logs/render_views/{scenario}.log",
+        RESULTS / "logs/render_views/{scenario}-{maps}.log",
     localrule: True
-    conda:
-        planning_environment
     params:
         crlmaze=grid.command,
-        config=lambda wildcards: grid.whole_config,
     shell:
-        "{params.crlmaze:q} views {wildcards.scenario} {output:q} --planned {params.config:q} >{log:q} 2>&1"
+        "{params.crlmaze:q} job views {input:q} {output:q} >{log:q} 2>&1"

@@ -1,37 +1,33 @@
 """Writing every table and figure."""
 
-import json
 import sys
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import imageio.v3 as imageio
 from matplotlib.figure import Figure
 
-from crlmaze.analysis.data import Results, find_runs, require_uniform, scenario_order
+from crlmaze.analysis.data import Results, scenario_order
 from crlmaze.analysis.report import figures, maps
 from crlmaze.analysis.report.comparisons import comparison_tables
 from crlmaze.analysis.report.page import page
 from crlmaze.analysis.report.reproduction import reproduction_page
 from crlmaze.analysis.report.tables import paper_tables
 from crlmaze.errors import InputError
-from crlmaze.files import exclusive, write_atomic
-from crlmaze.grid.plan import MANIFEST, PUBLISHED, STUDIES, Plan
-from crlmaze.grid.selection import current_runs
+from crlmaze.grid import reports
+from crlmaze.grid.plan import Plan, published_dir
+from crlmaze.grid.selection import own_runs, published_runs
 
 REDUCED = "REDUCED SETTINGS: not the paper's experiment."
 LISTED_PROBLEMS = 10
 
 
-def aggregate(plan: Plan, published: bool) -> list[Path]:
-    """Write tables, figures and the summary page; return their paths."""
-    runs_dir, out = PUBLISHED if published else plan.runs_dir, plan.config.results_dir
-    inventory = plan.inventory(runs_dir)
-    stored, problems = find_runs(PUBLISHED) if published else current_runs(plan)
-    studies, damaged = find_runs(STUDIES) if published else ([], [])
-    problems += damaged
-    require_uniform(stored + studies)
+def aggregate(plan: Plan, views: Mapping[str, Path], published: bool, only_chosen: bool) -> None:
+    """Write tables, figures and the summary page. `views` has each scenario's frames."""
+    runs_dir, out = published_dir() if published else plan.runs_dir, plan.config.results_dir
+    selection = (published_runs if published else own_runs)(plan, only_chosen)
+    stored, _, problems, studies = selection
     for problem in problems[:LISTED_PROBLEMS]:
         print(f"Left out: {problem}", file=sys.stderr)
     if len(problems) > LISTED_PROBLEMS:
@@ -42,10 +38,16 @@ def aggregate(plan: Plan, published: bool) -> list[Path]:
             "pass the --configfile and --config that the runs were made with"
         )
 
+    if not stored and (out / "tables/table2.csv").exists():
+        print(f"No run has finished, so the tables in {out} stay as they are.", file=sys.stderr)
+        return
+
     results, config = Results(stored), plan.config
-    reduced = any(run.reduced for _, run, _ in stored) if stored else config.reduced
+    reduced = any(entry.run.reduced for entry in stored) if stored else config.reduced
     planned = [
-        (plan.job(s, t), config.evaluation) for s in config.scenarios for t in config.strategies
+        (plan.job(s, t), config.evaluation)
+        for s in config.scenarios
+        for t in plan.experiment.trained_strategies
     ]
     tables = paper_tables(results, planned) + (comparison_tables(results) if stored else [])
     if reduced:
@@ -57,20 +59,25 @@ def aggregate(plan: Plan, published: bool) -> list[Path]:
         files |= {f"tables/{table.name}.{suffix}": text for suffix, text in texts.items()}
 
     pictures = {}
-    for name, figure in (_map_figures(plan, runs_dir) | _result_figures(results, reduced)).items():
+    for name, figure in (_map_figures(plan, views) | _result_figures(results, reduced)).items():
         pictures[name] = files[f"figures/{name}.png"] = maps.render(figure, "png")
         files[f"figures/{name}.pdf"] = maps.render(figure, "pdf")
     if stored and not reduced and (text := reproduction_page(results, studies)):
         files["tables/reproduction.md"] = text
     notes = [f"{len(stored)} finished runs from {runs_dir}.", *(f"Left out: {p}" for p in problems)]
     files["summary.html"] = page([REDUCED] * reduced + notes, tables, pictures)
-    return _write(out, files, inventory)
+    if not published:
+        reports.write(out, files, reports.inventory(plan, selection), has_own_runs=bool(stored))
+        return
+    reports.write(out / reports.PUBLISHED_REPORT, files, "", has_own_runs=False)
+    if not reports.Manifest.read(out).has_own_runs:
+        reports.write(out, files, "", has_own_runs=False)
 
 
-def _map_figures(plan: Plan, runs_dir: Path) -> dict[str, Figure]:
+def _map_figures(plan: Plan, views: Mapping[str, Path]) -> dict[str, Figure]:
     shown = []
-    for name in scenario_order(plan.shown_scenarios(runs_dir)):
-        scenario, strip = plan.game(name).scenario, imageio.imread(plan.views_file(name))
+    for name in scenario_order(views):
+        scenario, strip = plan.game(name).scenario, imageio.imread(views[name])
         shown.append((scenario, strip.reshape(len(scenario.maps), -1, *strip.shape[1:])))
     return {"figure1": maps.figure1(*shown[0]), "figure2": maps.figure2(shown)}
 
@@ -81,19 +88,3 @@ def _result_figures(results: Results, reduced: bool) -> dict[str, Figure]:
     for figure in drawn.values() if reduced else ():
         figure.suptitle(REDUCED, color="tab:red", fontsize=11)
     return drawn
-
-
-def _write(out: Path, files: dict[str, str | bytes], inventory: str) -> list[Path]:
-    with exclusive(out):
-        # Earlier tables that these results do not replace would be taken for theirs.
-        with suppress(OSError, ValueError, KeyError):
-            earlier = {out / name for name in json.loads((out / MANIFEST).read_bytes())["files"]}
-            for path in earlier.intersection([*out.glob("tables/*"), *out.glob("figures/*")]):
-                path.unlink()
-        (out / MANIFEST).unlink(missing_ok=True)
-        for name, content in files.items():
-            write_atomic(out / name, content)
-        write_atomic(
-            out / MANIFEST, json.dumps({"inventory": inventory, "files": list(files)}, indent=1)
-        )
-    return [out / name for name in files]

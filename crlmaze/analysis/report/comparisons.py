@@ -86,7 +86,7 @@ def improvement_table(metrics: pd.DataFrame) -> Table:
 
 def detection_table(results: Results) -> Table | None:
     log = results.log
-    watching = {run.strategy for _, run, _ in results.stored if run.kind in ("unsup", OURS)}
+    watching = {run.strategy for _, run, *_ in results.stored if run.kind in ("unsup", OURS)}
     watching.update(log.loc[log["event"].str.contains("alarm"), "strategy"])
     runs = [
         (*key, *detection(map_changes(lines), updates_with(lines, "alarm"), DETECTION_WINDOW))
@@ -149,7 +149,7 @@ def provenance_table(results: Results) -> Table:
             "training_minutes": run.seconds["total"] / 60,
             "evaluation_minutes": evaluation.seconds["total"] / 60,
         }
-        for _, run, evaluation in results.stored
+        for _, run, evaluation, *_ in results.stored
     ]
     frame = pd.DataFrame(facts)
     groups = frame.groupby(list(frame.columns[:7])).agg(

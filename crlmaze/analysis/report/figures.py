@@ -10,7 +10,7 @@ from crlmaze.analysis.data import OURS, Results, label, scenario_order, strategy
 from crlmaze.analysis.metrics import map_changes, updates_with
 from crlmaze.analysis.report.comparisons import AVERAGE, scenario_groups
 from crlmaze.analysis.statistics import MIN_SEEDS, bootstrap, by_seed
-from crlmaze.config.parts import BUILT_IN
+from crlmaze.config.parts import STRATEGIES
 
 # The paper's windows, for strategies that have none of their own.
 WINDOWS = {"short_window": 6, "long_window": 50}
@@ -20,8 +20,8 @@ OUR_COLOUR = (0.48, 0.36, 0.72)
 
 def _colours(strategies: list[str]) -> dict[str, tuple[float, float, float]]:
     """A built-in strategy has the same colour in every figure."""
-    others = [name for name in strategies if name not in BUILT_IN]
-    theirs = [name for name in BUILT_IN if name != OURS]
+    others = [name for name in strategies if name not in STRATEGIES.built_in]
+    theirs = [name for name in STRATEGIES.built_in if name != OURS]
     colours = [
         *seaborn.color_palette("colorblind", len(theirs)),
         OUR_COLOUR,
@@ -60,7 +60,7 @@ def figure3(results: Results) -> Figure:
     figure, panels = _stacked(scenario_order(results.runs["scenario"]))
     for scenario, axes in panels.items():
         run = min(
-            (run for _, run, _ in results.stored if run.scenario == scenario),
+            (run for _, run, *_ in results.stored if run.scenario == scenario),
             key=lambda run: (run.strategy != "unsup", run.joint, not run.options, run.seed),
         )
         log = results.log

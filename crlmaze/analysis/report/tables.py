@@ -168,6 +168,7 @@ def paper_tables(results: Results, planned: list[tuple[Job, Evaluation]]) -> lis
     if len(together):
         tables.append(table4(together))
     used = (
-        (r.scenario, r.strategy, r.training | r.options | e.settings) for _, r, e in results.stored
+        (r.scenario, r.strategy, r.training | r.options | e.settings)
+        for _, r, e, *_ in results.stored
     )
     return [*tables, table5(used)]

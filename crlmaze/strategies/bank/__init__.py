@@ -1,20 +1,25 @@
 """Ours: a bounded bank of small copies of the network, chosen by the frames. See docs/bank.md."""
 
-from __future__ import annotations
+__lazy_modules__ = [
+    "torch",
+    "crlmaze.agent.rollout",
+    "crlmaze.strategies.bank.packing",
+    "crlmaze.strategies.bank.signatures",
+    "crlmaze.strategies.bank.statistics",
+]
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field
+from torch import Tensor
 
+from crlmaze.agent.rollout import Rollout
 from crlmaze.inputs import Count, Fraction, Model
+from crlmaze.strategies.bank.packing import pack, unpack
+from crlmaze.strategies.bank.signatures import Recogniser, novelty, pooled, signature
+from crlmaze.strategies.bank.statistics import StatisticsEstimator
 from crlmaze.strategies.switching import Chooser, Switching
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from crlmaze.agent.a2c import Rollout
-    from crlmaze.strategies.bank.statistics import Meter
 
 # The most that fit, with the learner's own weights, in four times the network's size.
 MAX_CONTEXTS = 12
@@ -32,21 +37,17 @@ class Bank(Switching):
         averaging: Annotated[Fraction, Field(lt=1)]
         store_every: Count
 
+    needs_papers_network = True
+
     @staticmethod
     def unpack(network: Any) -> dict[str, Tensor]:
-        from crlmaze.strategies.bank.packing import unpack
-
         return unpack(network)
 
     @staticmethod
     def chooser(cues: Any) -> Chooser:
-        from crlmaze.strategies.bank.signatures import Recogniser
-
         return Recogniser(cues)
 
     def after_update(self, rollout: Rollout) -> None:
-        from crlmaze.strategies.bank.signatures import novelty, pooled, signature
-
         state, settings = self.state, self.settings
         seen = signature(rollout.frames[::COLOUR_STRIDE].flatten(end_dim=1))
         if not state or novelty(seen, state["cues"][state["context"]]) > settings.novelty:
@@ -60,14 +61,12 @@ class Bank(Switching):
         state["average"].lerp_(self.learner.weights, 1 - settings.averaging)
         candidate = state["candidate"]
         state["measured"] += 1
-        self._meter.measure(candidate, rollout.frames[::STATISTICS_STRIDE], state["measured"])
+        self._statistics.measure(candidate, rollout.frames[::STATISTICS_STRIDE], state["measured"])
         if state["measured"] == settings.store_every:
             state["networks"][state["context"]] = candidate
             state.update(candidate=self._packed_average(), measured=0)
 
     def _change_context(self, seen: dict[str, Any]) -> None:
-        from crlmaze.strategies.bank.signatures import novelty
-
         state, learner = self.state, self.learner
         networks, cues = state.setdefault("networks", []), state.setdefault("cues", [])
         if cues:
@@ -87,13 +86,9 @@ class Bank(Switching):
         state.update(context=context, candidate=self._packed_average(), measured=0)
 
     def _packed_average(self) -> dict[str, Tensor]:
-        from crlmaze.strategies.bank.packing import pack
-
         network = self.learner.network
         return pack(network.state_dict() | network.split(self.state["average"]))
 
     @cached_property
-    def _meter(self) -> Meter:
-        from crlmaze.strategies.bank.statistics import Meter
-
-        return Meter(self.learner)
+    def _statistics(self) -> StatisticsEstimator:
+        return StatisticsEstimator(self.learner)

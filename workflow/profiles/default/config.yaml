@@ -4,7 +4,7 @@
 keep-going: true
 show-failed-logs: true
 
-# Each run's records say whether it is whole and current (see crlmaze/workflow.py), and its locks
+# Each run's records say whether it is whole and current (see crlmaze/grid/receipts.py), and its locks
 # end with their process. So nothing needs unlocking or cleaning up after a crash.
 rerun-triggers: mtime
 ignore-incomplete: true

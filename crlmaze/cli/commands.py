@@ -1,23 +1,51 @@
-"""The command line. Commands import what they need, so that each starts quickly."""
+"""The commands that users type."""
+
+# Each command waits only for the libraries that it uses.
+__lazy_modules__ = [
+    "crlmaze.agent.hardware",
+    "crlmaze.analysis.report.maps",
+    "crlmaze.bench.run",
+    "crlmaze.envs.views",
+    "crlmaze.runs.evaluate",
+    "crlmaze.runs.film",
+    "crlmaze.runs.train",
+]
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from crlmaze.agent.hardware import Hardware, choose_hardware
+from crlmaze.analysis.report.maps import preview as draw_preview
+from crlmaze.analysis.report.maps import render
+from crlmaze.bench.run import describe, run_benchmark
 from crlmaze.config import Experiment
-from crlmaze.config.settings import Config
+from crlmaze.config.settings import Config, Evaluation, Job
 from crlmaze.envs.cores import available_cores
-from crlmaze.errors import CRLMazeError
-from crlmaze.files import write_atomic
+from crlmaze.envs.views import render_views
+from crlmaze.errors import DamagedRunError
+from crlmaze.files import RELEASED, write_atomic
+from crlmaze.grid import limits
 from crlmaze.grid.plan import PUBLISHED, Plan
+from crlmaze.grid.publish import publish as publish_runs
 from crlmaze.grid.resources import MAX_THREADS
-from crlmaze.inputs import Layer, parse_yaml, read_yaml
-from crlmaze.runs.records import RunRecord
+from crlmaze.grid.status import Status
+from crlmaze.grid.superseded import remove as remove_superseded
+from crlmaze.grid.superseded import superseded as find_superseded
+from crlmaze.grid.working_copy import FOLDERS, lay_out
+from crlmaze.inputs import parse_yaml, read_yaml
+from crlmaze.runs.evaluate import evaluate as evaluate_run
+from crlmaze.runs.film import film
+from crlmaze.runs.identity import release
+from crlmaze.runs.records import MATRIX, EvaluationRecord, RunRecord
+from crlmaze.runs.train import train as train_run
 from crlmaze.wad.build import Game, compile_scenario
 from crlmaze.wad.description import load_scenario
+from crlmaze.wad.iwad import artwork as read_artwork
 
 app = typer.Typer(
     help="Continual reinforcement learning in 3D non-stationary mazes.",
@@ -43,26 +71,24 @@ RunFolder = Annotated[Path, typer.Argument(help="A run's folder.")]
 Threads = Annotated[
     int | None, typer.Option(min=1, max=64, help=f"Default: the cores, up to {MAX_THREADS}.")
 ]
-# How the workflow hands a job the settings that it was planned with, whatever is edited meanwhile.
-Planned = Annotated[str | None, typer.Option(hidden=True)]
 
 
-def _experiment(
-    files: list[Path] | None, assignments: list[str] | None, planned: str | None = None
-) -> Experiment:
-    if planned:
-        return Experiment([Layer("the workflow's plan", json.loads(planned))], base=False)
-    layers = [read_yaml(path) for path in files or []]
+def _experiment(files: list[Path] | None, assignments: list[str] | None) -> Experiment:
+    layers = [read_yaml(path, may_be_empty=True) for path in files or []]
     layers += [parse_yaml(text.replace("=", ": ", 1), "--set") for text in assignments or []]
-    return Experiment(layers)
+    experiment = Experiment(layers)
+    for note in experiment.notes:
+        print(f"note: {note}", file=sys.stderr)
+    return experiment
 
 
 def _game(scenario: str, config: Config) -> Game:
     return compile_scenario(load_scenario(scenario, config.maps_dir))
 
 
-def _threads(threads: int | None) -> int:
-    return threads or min(MAX_THREADS, available_cores())
+def _hardware(config: Config, job: Job, threads: int | None) -> Hardware:
+    threads = threads or min(MAX_THREADS, available_cores(), limits.cores() or MAX_THREADS)
+    return choose_hardware(config.device, job.training.precision, threads)
 
 
 @app.command()
@@ -73,10 +99,9 @@ def build(
     out: Annotated[Path | None, typer.Option(help="Default: results/wads.")] = None,
     config: ConfigFiles = None,
     set_: Assignments = None,
-    planned: Planned = None,
 ) -> None:
     """Build scenarios' WADs and ViZDoom cfg files."""
-    settings = _experiment(config, set_, planned).config
+    settings = _experiment(config, set_).config
     for game in [_game(scenario, settings) for scenario in scenarios or settings.scenarios]:
         print(game.write(out or settings.results_dir / "wads"))
 
@@ -90,18 +115,14 @@ def train(
     config: ConfigFiles = None,
     set_: Assignments = None,
     threads: Threads = None,
-    planned: Planned = None,
 ) -> None:
     """Train one run, or carry on with one that was interrupted."""
-    experiment = _experiment(config, set_, planned)
+    experiment = _experiment(config, set_)
     job = experiment.job(scenario, strategy)
     game = _game(job.scenario, experiment.config)
 
-    from crlmaze.agent.hardware import choose_hardware
-    from crlmaze.runs import train as train_run
-
-    hardware = choose_hardware(experiment.config.device, job.training.precision, _threads(threads))
-    train_run.train(job, game, seed, out, hardware, experiment.config.checkpoint_seconds)
+    hardware = _hardware(experiment.config, job, threads)
+    train_run(job, game, seed, out, hardware, experiment.config.checkpoint_seconds)
 
 
 @app.command()
@@ -110,18 +131,14 @@ def evaluate(
     config: ConfigFiles = None,
     set_: Assignments = None,
     threads: Threads = None,
-    planned: Planned = None,
+    again: Annotated[bool, typer.Option("--again", help="Even if that has been done.")] = False,
 ) -> None:
     """Test a run's networks on every map, and write its matrix."""
-    settings, record = _experiment(config, set_, planned).config, RunRecord.read(run)
-    game = _game(record.scenario, settings)
-
-    from crlmaze.agent.hardware import choose_hardware
-    from crlmaze.runs import evaluate as evaluate_run
-
-    hardware = choose_hardware(settings.device, record.training["precision"], _threads(threads))
-    evaluate_run.evaluate(run, game, settings.evaluation, hardware)
-    print((run / "matrix.csv").read_text(), end="")
+    settings, record = _experiment(config, set_).config, RunRecord.read(run)
+    job, game = record.job(), _game(record.scenario, settings)
+    hardware = _hardware(settings, job, threads)
+    evaluate_run(run, job, game, settings.evaluation, hardware, sys.maxsize if again else 0)
+    print((run / MATRIX).read_text(), end="")
 
 
 @app.command()
@@ -143,12 +160,15 @@ def record(
     set_: Assignments = None,
 ) -> None:
     """Film a trained agent, with its path on the floor plan."""
-    settings = _experiment(config, set_).config
+    experiment = _experiment(config, set_)
+    settings, evaluation = experiment.config, experiment.config.evaluation
+    if not experiment.is_given("evaluation", "refresh_steps"):
+        # So that the film shows an episode of the run's own matrix.
+        with suppress(DamagedRunError):
+            evaluation = Evaluation(**EvaluationRecord.read(run).settings)
     game = _game(RunRecord.read(run).scenario, settings)
-
-    from crlmaze.runs.film import film
-
-    print(f"{out}: return {film(run, game, settings, out, map, after, episode, steps):.0f}")
+    earned = film(run, game, evaluation, settings.device, out, map, after, episode, steps)
+    print(f"{out}: return {earned:.0f}")
 
 
 @app.command()
@@ -161,38 +181,36 @@ def preview(
     set_: Assignments = None,
 ) -> None:
     """Check a scenario, and draw each map's view and floor plan."""
-    from crlmaze.analysis.report import maps
-    from crlmaze.envs.views import render_views
-
     game = _game(scenario, _experiment(config, set_).config)
     out = (out or Path(f"{game.scenario.name}-preview.png")).with_suffix(".png")
-    write_atomic(out, maps.render(maps.preview(game.scenario, render_views(game)), "png"))
+    write_atomic(out, render(draw_preview(game.scenario, render_views(game)), "png"))
     print(out)
-
-
-@app.command(hidden=True)
-def views(scenario: ScenarioArgument, out: Path, planned: Planned = None) -> None:
-    """Render a frame of each map, one below the other, for Figures 1 and 2."""
-    from crlmaze.envs.views import write_views
-
-    write_views(_game(scenario, _experiment(None, None, planned).config), out)
-
-
-@app.command(hidden=True)
-def aggregate(published: bool = False, planned: Planned = None) -> None:
-    """Write the tables and figures. Needs the views."""
-    from crlmaze.analysis.report.aggregate import aggregate
-
-    print(*aggregate(Plan(_experiment(None, None, planned)), published), sep="\n")
 
 
 @app.command()
 def status(config: ConfigFiles = None, set_: Assignments = None) -> None:
     """Show how far the grid has come, and the time left."""
-    from crlmaze.grid.status import Status
-
     plan = Plan(_experiment(config, set_))
-    print(*Status(plan, plan.runs, plan.need).lines(), sep="\n")
+    print(*Status(plan, plan.own_runs, lambda run: plan.state(run).need).lines(), sep="\n")
+    if borrowed := len(plan.runs) - len(plan.own_runs):
+        print(f"Published runs stand in for {borrowed} more.")
+    if versions := list(find_superseded(plan)):
+        size = sum(version.megabytes for version in versions)
+        print(f"Superseded runs: {len(versions)}, {size:.0f} MB; see `crlmaze superseded`.")
+
+
+@app.command()
+def superseded(
+    remove: Annotated[bool, typer.Option("--remove", help="Delete them for good.")] = False,
+    config: ConfigFiles = None,
+    set_: Assignments = None,
+) -> None:
+    """List the earlier versions of runs, which a change of settings has replaced."""
+    plan, sizes = Plan(_experiment(config, set_)), []
+    for version in remove_superseded(plan) if remove else find_superseded(plan):
+        sizes.append(version.megabytes)
+        print(f"{sizes[-1]:9.1f} MB  {version.folder}")
+    print(f"{'Removed' if remove else 'Superseded runs'}: {len(sizes)}, {sum(sizes):.0f} MB")
 
 
 @app.command()
@@ -202,29 +220,29 @@ def publish(
     set_: Assignments = None,
 ) -> None:
     """Copy finished runs, without their weights, to the folder that is committed."""
-    from crlmaze.grid.publish import publish
-
-    print(f"{publish(Plan(_experiment(config, set_)), to)} runs added to {to}")
+    added, folder = publish_runs(Plan(_experiment(config, set_)), to)
+    print(f"{added} runs added to {folder}")
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path()) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path(),
+    only: Annotated[
+        list[str] | None, typer.Option(help=f"Of {', '.join(FOLDERS)}. Repeatable.")
+    ] = None,
+) -> None:
     """Lay out a working copy of the workflow, its settings and the maps."""
-    from crlmaze.grid.working_copy import lay_out
-
-    lay_out(folder)
+    lay_out(folder, only or FOLDERS)
     print(f"Ready. In {folder}, try: snakemake --configfile config/quick.yaml")
 
 
 @app.command()
 def artwork() -> None:
     """List the textures and sprites that a map may use."""
-    from crlmaze.wad.iwad import artwork
-
     frames: dict[str, str] = {}
-    for sprite, frame in sorted(artwork().sprite_frames):
+    for sprite, frame in sorted(read_artwork().sprite_frames):
         frames[sprite] = frames.get(sprite, "") + frame
-    print("Textures:", *sorted(artwork().surfaces))
+    print("Textures:", *sorted(read_artwork().surfaces))
     print("\nSprites and their frames:", *(f"{name}:{each}" for name, each in frames.items()))
 
 
@@ -243,14 +261,11 @@ def bench(
     set_: Assignments = None,
 ) -> None:
     """Measure steps per second, and project the hours that the grid needs here."""
-    from crlmaze.bench.run import describe, run_benchmark
-
     report = run_benchmark(Plan(_experiment(config, set_)), scenario, seconds, cores, only or [])
     print(json.dumps(report, indent=1) if as_json else describe(report))
 
 
-def main() -> None:
-    try:
-        app(prog_name="crlmaze")
-    except (CRLMazeError, OSError) as error:
-        sys.exit(f"error: {error}")
+@app.command(hidden=True)
+def seal() -> None:
+    """For maintainers: declare that the package as it is computes what its revisions say."""
+    write_atomic(RELEASED, json.dumps(release(), indent=1) + "\n")
