@@ -1,6 +1,7 @@
 """Scenario descriptions: the YAML in maps/, resolved into one complete `Map` per map."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -19,6 +20,7 @@ from crlmaze.inputs import (
     Number,
     blame,
     checked_name,
+    merge,
     plain_name,
     read_yaml,
     unknown,
@@ -50,6 +52,17 @@ def _colour(text: Any) -> str:
     if not re.fullmatch(r"#[0-9A-Fa-f]{6}", str(text)):
         raise ValueError('must be a colour in quotes, such as "#ff8800"')
     return text.lower()
+
+
+def _by_name(values: Any) -> Any:
+    """Re-key a mapping by plain names. Of two spellings of one, only the last would count."""
+    if not isinstance(values, Mapping):
+        return values
+    spellings: dict[str, str] = {}
+    for key in values:
+        if (first := spellings.setdefault(plain_name(key), key)) != key:
+            raise BadKey((str(key),), f"{first!r} and {key!r} are the same name; keep one spelling")
+    return {name: values[key] for name, key in spellings.items()}
 
 
 Upper = Annotated[str, AfterValidator(str.upper)]
@@ -103,9 +116,9 @@ class MapSettings(Model):
 class ScenarioFile(Model):
     episode_tics: Annotated[Count, Field(le=100_000)]
     tics_per_action: Annotated[Count, Field(le=100)]
-    every_map: dict[str, Any]
-    looks: dict[Name, Look]
-    maps: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=MAX_MAPS)]
+    every_map: dict[Any, Any]
+    looks: Annotated[dict[Name, Look], BeforeValidator(_by_name)]
+    maps: Annotated[list[dict[Any, Any]], Field(min_length=1, max_length=MAX_MAPS)]
 
 
 @dataclass(frozen=True)
@@ -133,12 +146,16 @@ class Scenario:
 
 def _described_in(maps_dir: Path, subfolder: str = "") -> dict[str, Path]:
     """Descriptions by name. The user's folder wins over the package's."""
-    return {
-        plain_name(path.stem): path
-        for folder in (SHIPPED / "maps", maps_dir)
-        for path in sorted((folder / subfolder).glob("[!.]*"))
-        if path.suffix.lower() in YAML_SUFFIXES
-    }
+    described: dict[str, Path] = {}
+    for folder in (SHIPPED / "maps" / subfolder, maps_dir / subfolder):
+        found: dict[str, Path] = {}
+        for path in sorted(folder.glob("[!.]*")):
+            if path.suffix.lower() in YAML_SUFFIXES:
+                name = plain_name(path.stem)
+                if (first := found.setdefault(name, path)) != path:
+                    raise InputError(f"{first} and {path} are both called {name!r}; rename one")
+        described |= found
+    return described
 
 
 def scenario_files(maps_dir: Path) -> dict[str, Path]:
@@ -159,7 +176,12 @@ def load_scenario(scenario: str | Path, maps_dir: Path = Path("maps")) -> Scenar
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
-    layers = [read_yaml(_described_in(maps_dir, "shared")["defaults"]), read_yaml(path)]
+    defaults, own = read_yaml(_described_in(maps_dir, "shared")["defaults"]), read_yaml(path)
+    layers = [defaults, own]
+    for key in ScenarioFile.model_fields:
+        if key != "maps" and key not in defaults.values and key not in own.values:
+            problem = f"is required: this file replaces the one in {SHIPPED / 'maps/shared'}"
+            raise blame([defaults], (key,), problem)
     file = validate(ScenarioFile, layers)
     shared = [
         Layer(layer.source, layer.values.get("every_map", {}), ("every_map",)) for layer in layers
@@ -178,6 +200,7 @@ def load_scenario(scenario: str | Path, maps_dir: Path = Path("maps")) -> Scenar
 def _resolve_map(
     layers: list[Layer], file: ScenarioFile, maps_dir: Path, mazes: dict[str, Maze]
 ) -> Map:
+    layers = _without_replaced_mazes([_with_plain_object_names(layer) for layer in layers])
     settings = validate(MapSettings, layers)
     for name, kind in settings.objects.items():
         if kind.look not in file.looks:
@@ -193,14 +216,54 @@ def _resolve_map(
     return Map(settings, mazes[key], [(kind, file.looks[kind.look]) for kind in kinds])
 
 
+def _with_plain_object_names(layer: Layer) -> Layer:
+    """Or `Column` in one layer would not merge with `column` in another."""
+    if "objects" not in layer.values:
+        return layer
+    try:
+        return layer._replace(values={**layer.values, "objects": _by_name(layer.values["objects"])})
+    except BadKey as error:
+        raise blame([layer], ("objects", *error.key), str(error)) from None
+
+
+def _without_replaced_mazes(layers: list[Layer]) -> list[Layer]:
+    """Drop each `maze` that a later one replaces, or their keys would be merged into one maze."""
+    kept: list[Layer] = []
+    for layer in layers:
+        so_far = merge(*(earlier.values for earlier in kept)).get("maze")
+        if "maze" in layer.values and not _adjusts(layer.values["maze"], so_far):
+            kept = [
+                earlier._replace(values={k: v for k, v in earlier.values.items() if k != "maze"})
+                for earlier in kept
+            ]
+        kept.append(layer)
+    return kept
+
+
+def _adjusts(maze: Any, earlier: Any) -> bool:
+    """Whether `maze` changes some keys of the earlier one, as opposed to being another maze."""
+    if not isinstance(maze, dict) or not isinstance(earlier, dict):
+        return False
+    if maze and _is_recipe(maze) != _is_recipe(earlier):
+        return False
+    return not ("outline" in earlier and maze.keys() >= {"outline", "spawn_points"})
+
+
+def _is_recipe(maze: Mapping[str, Any]) -> bool:
+    return bool(maze.keys() & MazeRecipe.model_fields.keys())
+
+
 def _resolve_maze(value: Any, layers: list[Layer], maps_dir: Path) -> Maze:
     if isinstance(value, dict):
-        origin = next(layer for layer in reversed(layers) if "maze" in layer.values)
-        layer = Layer(origin.source, value, (*origin.under, "maze"))
+        parts = [
+            Layer(layer.source, layer.values["maze"], (*layer.under, "maze"))
+            for layer in layers
+            if "maze" in layer.values
+        ]
     elif (name := plain_name(value)) in (known := _described_in(maps_dir, "mazes")):
-        layer = read_yaml(known[name])
+        parts = [read_yaml(known[name])]
     else:
         raise blame(layers, ("maze",), unknown("maze", value, known) + ", or {size: N, seed: N}")
-    if layer.values.keys() & MazeRecipe.model_fields.keys():
-        return validate(MazeRecipe, [layer]).generate()
-    return validate(Maze, [layer])
+    if any(_is_recipe(part.values) for part in parts):
+        return validate(MazeRecipe, parts).generate()
+    return validate(Maze, parts)

@@ -1,4 +1,4 @@
-# What every scenario starts from. docs/scenarios.md explains the keys.
+# What every scenario starts from. docs/own-scenario.md explains the keys.
 
 episode_tics: 1000
 tics_per_action: 4

@@ -3,13 +3,17 @@ import re
 import pytest
 import shapely
 from conftest import game
+from pydantic import TypeAdapter
 
 from crlmaze.errors import InputError
+from crlmaze.files import SHIPPED
 from crlmaze.wad.build import compile_scenario
-from crlmaze.wad.description import load_scenario
+from crlmaze.wad.description import Scenario, load_scenario
 from crlmaze.wad.maze import OBJECT_RADIUS, MazeRecipe, area
 
 ROOM = "outline: [[0, 0], [500, 0], [500, 500], [0, 500]]"
+START = "spawn_points: [[50, 50]]"
+WALL = "walls: [[[99, 99], [200, 99], [200, 200], [99, 200]]]"
 
 
 @pytest.mark.parametrize(
@@ -71,6 +75,20 @@ def test_the_further_scenarios():
         ("episode_tics: 100000\nmaps: [{}]", "past the limit of 20,000"),
         ("maps: [{}]\nmaps: [{}]", "line 2: the key 'maps' appears twice"),
         ("maps:\n\t- {}", "line 2: found character that cannot start any token, in '\\t- {}'"),
+        (
+            "maps: [{objects: {column: {reward: 1}, Column: {reward: 2}}}]",
+            "maps[1].objects.Column: 'column' and 'Column' are the same name",
+        ),
+        (
+            "looks: {Gem: {sprite: BON1}, gem: {sprite: BON2}}\nmaps: [{}]",
+            "looks.gem: 'Gem' and 'gem' are the same name",
+        ),
+        ("looks: {Red_Column: {sprite: BON1}}\nmaps: [{}]", "'red_column' and 'Red_Column' are"),
+        ("maps: [{light: 1, 'light ': 2}]", "unknown key 'light '"),
+        ("maps: [{objects: {'a\" : Actor {': {}}}]", "is not a name"),
+        ("maps: [{objects: [column]}]", "maps[1].objects: should be a valid dictionary"),
+        ("every_map: {maze: {size: 9}}\nmaps: [{maze: {seed: 1}}]", "every_map.maze.size: should"),
+        (f"maps: [{{maze: {{{ROOM}, {START}, seed: 1}}}}]", "unknown key 'outline'"),
         ("- 1", "expected lines of the form"),
         (b"# caf\xe9\nmaps: [{}]", "save it as UTF-8"),
         (
@@ -102,6 +120,63 @@ def test_a_file_as_people_save_it(scenario, encoding):
     clean = compile_scenario(scenario("maps:\n  - {wall: RROCK19, light: 100}\n"))
     typed = "# café\r\nmaps:\r\n  - {wall: ' rrock19', light: 1e2}  \r\n\r\n".encode(encoding)
     assert compile_scenario(scenario(typed)).wad == clean.wad
+
+
+def test_an_objects_name_merges_however_it_is_spelled(scenario):
+    mine = scenario("""
+        every_map: {objects: {Column: {look: Red_Column, reward: 1}}}
+        maps: [{objects: {column: {reward: 50}}}, {objects: {COLUMN: {initial: 2}}}]
+    """)
+    assert [list(map.settings.objects) for map in mine.maps] == [["column", "lantern"]] * 2
+    columns = [map.objects[0] for map in mine.maps]
+    assert [(kind.reward, kind.initial, look.sprite) for kind, look in columns] == [
+        (50, 75, "COL4"),
+        (1, 2, "COL4"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "meant"),
+    [
+        (f"{ROOM}, {START}, {WALL}", f"{ROOM}, {START}", f"{ROOM}, {START}"),
+        ("size: 900", f"{ROOM}, {START}", f"{ROOM}, {START}"),
+        (f"{ROOM}, {START}", "size: 900", "size: 900"),
+        ("size: 900", "seed: 3", "size: 900, seed: 3"),
+        (f"{ROOM}, {START}", WALL, f"{ROOM}, {START}, {WALL}"),
+        (WALL, f"{ROOM}, {START}", f"{ROOM}, {START}, {WALL}"),
+    ],
+    ids=["plan-plan", "size-plan", "plan-size", "size-seed", "plan-walls", "walls-plan"],
+)
+def test_a_maps_maze_replaces_or_adjusts_that_of_every_map(scenario, shared, own, meant):
+    layered = scenario(f"every_map: {{maze: {{{shared}}}}}\nmaps: [{{maze: {{{own}}}}}]")
+    assert layered == scenario(f"maps: [{{maze: {{{meant}}}}}]")
+
+
+@pytest.mark.parametrize("folder", [".", "mazes", "shared"])
+def test_two_files_of_one_name_are_refused(folder, tmp_path):
+    (tmp_path / folder).mkdir(exist_ok=True)
+    for name in ("Light.yaml", "light.yml"):
+        (tmp_path / folder / name).write_text("maps: [{}]")
+    with pytest.raises(InputError, match=r"Light\.yaml and .*light\.yml are both called 'light'"):
+        load_scenario("light", tmp_path)
+
+
+def test_a_users_defaults_replace_the_shipped_ones(tmp_path):
+    (defaults := tmp_path / "shared/defaults.yaml").parent.mkdir()
+    shipped = (SHIPPED / "maps/shared/defaults.yaml").read_text()
+    defaults.write_text(shipped.replace("  column:", "  Column:").replace("  lantern:", "  # "))
+    (tmp_path / "mine.yaml").write_text("maps: [{objects: {column: {reward: 5}}}]")
+    objects = load_scenario("mine", tmp_path).maps[0].settings.objects
+    assert {name: kind.reward for name, kind in objects.items()} == {"column": 5}
+    defaults.write_text("every_map: {light: 9}")
+    with pytest.raises(InputError, match=r"defaults\.yaml: episode_tics: is required: this file"):
+        load_scenario("mine", tmp_path)
+
+
+def test_a_scenario_survives_json():
+    adapter, size = TypeAdapter(Scenario), game("size")
+    read = adapter.validate_json(adapter.dump_json(size.scenario, exclude_defaults=True))
+    assert compile_scenario(read).wad == size.wad
 
 
 def test_a_leading_zero_does_not_make_a_number_octal(scenario):
