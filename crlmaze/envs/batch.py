@@ -1,5 +1,6 @@
 """Engines that play side by side. Episodes are of one length, so they all end together."""
 
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -14,8 +15,9 @@ from crlmaze.envs.frames import FRAME_SHAPE, Pixels, reduce_screen
 from crlmaze.envs.vizdoom.engine import BUTTONS, Engine, Episode
 from crlmaze.envs.vizdoom.scratch import Scratch
 from crlmaze.envs.vizdoom.watchdog import watch
-from crlmaze.errors import InputError
+from crlmaze.errors import EngineError, InputError
 from crlmaze.wad.build import Game
+from crlmaze.wad.rules import pickup_numbers
 
 ACTIONS = frozenset(range(len(BUTTONS)))
 
@@ -23,7 +25,7 @@ Result = TypeVar("Result")
 
 
 class Purpose(IntEnum):
-    """Keeps a run's random streams apart."""
+    """What random numbers are drawn for. Each purpose gets its own, so none disturbs another."""
 
     TEST = 0
     TRAINING = 1
@@ -40,17 +42,18 @@ def episode_seeds(count: int, seed: int, purpose: Purpose, *position: int) -> li
 
 
 class Batch:
+    """`size` engines, which start when they first play. In a forked child, a batch is closed."""
+
     def __init__(self, game: Game, size: int, resolution: str = "320x240", threads: int = 1):
         self.scenario = game.scenario
         self.size = size
         self.workers = Workers(threads)
         self.frames: Pixels = np.zeros((0, *FRAME_SHAPE), np.uint8)
-        scratch, stop = Scratch(game), threading.Event()
-        self.engines = [
-            Engine(scratch, self.scenario.tics_per_action, resolution) for _ in range(size)
-        ]
+        self._scratch, stop = Scratch(game), threading.Event()
+        self.engines = [Engine(self._scratch, self.scenario, resolution) for _ in range(size)]
         threading.Thread(target=watch, args=(self.engines, stop), daemon=True).start()
-        self.close = weakref.finalize(self, _close, self.engines, scratch, stop)
+        self.close = weakref.finalize(self, _close, self.engines, self._scratch, stop)
+        _batches.add(self)
 
     def __enter__(self) -> Self:
         return self
@@ -63,12 +66,32 @@ class Batch:
         return [engine.episode for engine in self.engines[: len(self.frames)]]
 
     @property
+    def closed(self) -> bool:
+        return not self.close.alive
+
+    @property
+    def starting(self) -> bool:
+        """Whether the episodes are at their first step."""
+        return not self.engines[0].episode.actions
+
+    @property
     def finished(self) -> bool:
         return len(self.engines[0].episode.actions) >= self.scenario.episode_steps
 
     @property
     def returns(self) -> list[float]:
         return [episode.total_reward for episode in self.episodes]
+
+    @property
+    def pickups(self) -> list[dict[str, int]]:
+        """For each episode, how many objects of each of its map's kinds have been picked up."""
+        return [
+            {
+                name: engine.counter(number)
+                for name, number in pickup_numbers(self.scenario.maps[episode.map - 1]).items()
+            }
+            for engine, episode in zip(self.engines, self.episodes, strict=False)
+        ]
 
     def play(self, episodes: Sequence[Episode]) -> None:
         """Start or resume one episode per engine. Engines left over stay idle."""
@@ -79,7 +102,9 @@ class Batch:
         self.play([Episode(map, seed) for seed in seeds])
 
     def step(self, actions: Sequence[int]) -> NDArray[np.float32]:
-        """Act, and return the rewards. After the last step the frames stay as they were."""
+        """Act, and return the rewards."""
+        if self.finished:
+            raise InputError("these episodes are over: start new ones before stepping")
         chosen = np.asarray(actions).ravel().tolist()
         if len(chosen) != len(self.frames) or not ACTIONS.issuperset(chosen):
             raise InputError(
@@ -90,7 +115,9 @@ class Batch:
         return np.array(rewards, np.float32)
 
     def _advance(self, call: Callable[[int], Result]) -> list[Result]:
-        # A new array, because callers keep the frames that they were given.
+        if self.closed:
+            raise EngineError("these engines are closed, or belong to the parent of this process")
+        # Writing into the old array would change the frames that callers have kept.
         frames = np.empty_like(self.frames)
         count, threads = len(frames), self.workers.threads
 
@@ -101,10 +128,7 @@ class Batch:
                     engine = self.engines[index]
                     engine.move_to(core)
                     results.append(call(index))
-                    if (screen := engine.screen()) is None:
-                        frames[index] = self.frames[index]
-                    else:
-                        reduce_screen(screen, frames[index])
+                    reduce_screen(engine.screen(), frames[index])
             return results
 
         results = [
@@ -113,9 +137,25 @@ class Batch:
         self.frames = frames
         return results
 
+    def _disown(self) -> None:
+        if self.close.detach():
+            self._scratch.disown()
+            for engine in self.engines:
+                engine.disown()
+
 
 def _close(engines: list[Engine], scratch: Scratch, stop: threading.Event) -> None:
     stop.set()
     for engine in engines:
         engine.close()
     scratch.close()
+
+
+def _disown_batches() -> None:
+    """Or a forked child would close its parent's engines when it ends."""
+    for batch in _batches:
+        batch._disown()
+
+
+_batches: weakref.WeakSet[Batch] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_disown_batches)

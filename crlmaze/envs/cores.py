@@ -11,7 +11,9 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# PyDLL keeps the GIL during a call. Handing it over would cost more than these calls do.
 _libc = ctypes.PyDLL(None)
+# The cores that this process's threads are holding.
 _held: list[int] = []
 
 
@@ -23,8 +25,8 @@ def available_cores() -> int:
 def held_core() -> Iterator[int | None]:
     """Keep this thread on its present core, and give that core's number.
 
-    An engine and its caller take turns eight times a step, which costs twice as much across
-    cores as on one. Holding a core only for the moment leaves the system free to balance runs.
+    An engine and its caller wake each other eight times a step, which takes twice as long if they
+    are on different cores. The core is let go afterwards, or runs could pile up on one core.
     """
     if sys.platform != "linux":
         yield None
@@ -43,7 +45,7 @@ def held_core() -> Iterator[int | None]:
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from returning each update's activations to the system, to fault them in anew."""
+    """Make glibc keep freed memory, or each update would pay page faults to get it back."""
     if hasattr(_libc, "gnu_get_libc_version"):
         trim_threshold, mmap_max, arena_max = -1, -4, -8
         for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
@@ -58,7 +60,7 @@ class Workers:
         self._pool = ThreadPoolExecutor(max(1, threads - 1), initializer=prepare)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Each thread takes the same stretch of items every time, which keeps caches warm."""
+        """The results in order. Each thread takes one unbroken stretch of the items."""
         ends = [len(items) * share // self.threads for share in range(self.threads + 1)]
 
         def work(share: int) -> list[Result]:

@@ -2,10 +2,10 @@
 
 from functools import cache
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from crlmaze.envs.compiled import jit
 from crlmaze.wad.iwad import artwork
 
 HEIGHT, WIDTH = 120, 160
@@ -26,8 +26,9 @@ def _pair_maxima() -> NDArray[np.uint32]:
     return np.maximum(colours[:, None], colours[None, :]).view(np.uint32).ravel()
 
 
-@numba.njit(nogil=True, cache=True)
+@jit()
 def _pool(pairs: NDArray[np.uint16], maxima: NDArray[np.uint32], frame: Pixels) -> None:
+    """Each row of `pairs` holds two screen rows, with two neighbouring pixels in each number."""
     rows = np.empty(2 * WIDTH, np.uint32)
     channels = rows.view(np.uint8)
     for y in range(HEIGHT):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +28,11 @@ class EpisodeStream:
     def frames(self) -> Pixels:
         return self._batch.frames
 
-    def start(self) -> EpisodeStream:
+    def start(self) -> Self:
         size = self._batch.size
         seeds = episode_seeds(size, self._seed, self._purpose, *self._position, self._round)
-        # Dealing on from round to round gives the maps equal shares of any number of instances.
+        # Maps are dealt in turn, carrying on from the last round. If each round began at the first
+        # map, 20 instances on 3 maps would always play the third less than the others.
         turns = enumerate(seeds, self._round * size)
         self._batch.play([Episode(self._maps[n % len(self._maps)], seed) for n, seed in turns])
         return self
@@ -52,7 +53,7 @@ class EpisodeStream:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Lend the engines to other episodes."""
+        """Let the caller play other episodes on the engines, then go back to the present ones."""
         state = self.state()
         yield
         self.restore(state)

@@ -8,14 +8,16 @@ from pathlib import Path
 import omg
 from omg import udmf
 
-from crlmaze.files import digest, write_atomic
+from crlmaze.files import write_atomic
 from crlmaze.wad.description import Map, Scenario
-from crlmaze.wad.rules import actors, behaviour
+from crlmaze.wad.fingerprint import map_digest
+from crlmaze.wad.rules import actor_bodies, behaviour
 
 CFG = """\
 doom_scenario_path = {name}.wad
 doom_map = MAP01
 # Hold each action for {tics_per_action} tics. All rewards come from the WAD's scripts.
+# USER1, USER2 and so on count the episode's pickups, in the order of the map's `objects`.
 episode_timeout = {episode_tics}
 available_buttons = {{ TURN_LEFT TURN_RIGHT MOVE_FORWARD }}
 mode = PLAYER
@@ -44,7 +46,7 @@ class Game:
     scenario: Scenario
     wad: bytes
     cfg: str
-    # One hash per map, of all that the engine reads to play it.
+    # One hash per map, of what it plays like.
     map_digests: list[str]
 
     @property
@@ -72,20 +74,30 @@ class Game:
 
 def compile_scenario(scenario: Scenario) -> Game:
     timing = {"episode_tics": scenario.episode_tics, "tics_per_action": scenario.tics_per_action}
-    definitions = {name: text for map in scenario.maps for name, text in actors(map).items()}
-    lumps = [("DECORATE", "\n".join(definitions.values()).encode())]
-    map_digests = []
+    definitions, lumps, map_digests = "", [], []
     for number, map in enumerate(scenario.maps, 1):
-        geometry, scripts = _geometry(map), behaviour(map)
+        geometry, actors = _geometry(map), _actor_names(map, number)
+        for actor, body in zip(actors, actor_bodies(map), strict=True):
+            definitions += f'ACTOR "{actor}" : CustomInventory\n{{\n{body}}}\n'
         lumps += [
             (map_lump(number), b""),
             ("TEXTMAP", geometry.encode()),
-            ("BEHAVIOR", scripts),
+            ("BEHAVIOR", behaviour(map, actors)),
             ("ENDMAP", b""),
         ]
-        map_digests.append(digest(geometry, scripts.hex(), CFG, timing))
-    lumps.append(("MAPINFO", _map_info(len(scenario.maps)).encode()))
-    return Game(scenario, _pack(lumps), CFG.format(name=scenario.name, **timing), map_digests)
+        map_digests.append(map_digest(map, geometry, **timing))
+    map_info = _map_info(len(scenario.maps))
+    wad = _pack([("DECORATE", definitions.encode()), *lumps, ("MAPINFO", map_info.encode())])
+    return Game(scenario, wad, CFG.format(name=scenario.name, **timing), map_digests)
+
+
+def _actor_names(map: Map, number: int) -> list[str]:
+    """Such as `column@MAP01`. A checked name holds no quote, so it cannot be read as code.
+
+    Without the suffix, a name would clash with the engine's classes, such as `Column`, and with
+    the same kind on other maps, where it may look different.
+    """
+    return [f"{name}@{map_lump(number)}" for name in map.settings.objects]
 
 
 def _map_info(count: int) -> str:

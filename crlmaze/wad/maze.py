@@ -52,7 +52,7 @@ class Maze(Model):
                     f"[{x}, {y}] is in a wall or outside the outline; "
                     f"allowed: a point on the floor, {PLAYER_RADIUS} units clear of every wall",
                 )
-        # The script retries until an object fits, so there must be room for one.
+        # The spawning script retries until an object fits, and would fail if few spots did.
         if self.floor.buffer(-OBJECT_RADIUS, join_style="mitre").area < self.floor.area / 20:
             raise ValueError(f"too narrow: objects need {2 * OBJECT_RADIUS} units between walls")
         return self
@@ -64,7 +64,7 @@ class Maze(Model):
 
     @cached_property
     def edges(self) -> list[Edge]:
-        """Wall faces with the floor on their right, in an order that no library decides."""
+        """Wall faces with the floor on their right. Sorted, or shapely could change the WAD."""
         rooms = shapely.get_parts(shapely.orient_polygons(self.floor, exterior_cw=True))
         return sorted(edge for ring in shapely.get_rings(rooms) for edge in pairwise(ring.coords))
 
@@ -82,6 +82,7 @@ class Maze(Model):
         return [triangle for triangle in halves if area(triangle) > 0]
 
     def _trapezoids(self) -> Iterator[tuple[Edge, Edge, float, float]]:
+        """Sweep up the floor, and give each piece's left and right edge, its bottom and its top."""
         starting: dict[float, list[Edge]] = {}
         for edge in self.edges:
             starting.setdefault(min(edge[0][1], edge[1][1]), []).append(edge)
@@ -119,7 +120,7 @@ class MazeRecipe(Model):
         cell_size, half_thickness, share_kept = 310, 16, 0.8
         cells = max(1, round(self.size / cell_size))
         line = [round(self.size * index / cells) for index in range(cells + 1)]
-        # Only random() is promised to give the same sequence in every Python version.
+        # shuffle() and choice() may change with Python's version, and the maze with them.
         draw = random.Random(self.seed).random
         grid = [(x, y) for x in range(cells) for y in range(cells)]
         neighbours = [((x - 1, y), (x, y)) for x, y in grid if x]

@@ -3,33 +3,33 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from crlmaze.files import digest
 from crlmaze.wad.acs import Code, Here, Label, Op, Trigger, assemble, fixed, push
 from crlmaze.wad.description import Look, Map, ObjectKind
 from crlmaze.wad.maze import Maze, Triangle, area
 
-REWARD = 0  # the global variable that ViZDoom reads
+# Global variables. ViZDoom reads 0 as the reward, and shows 1 to 60 as USER1 to USER60.
+REWARD = 0
 U, V, CHOICE, MISSING = range(4)  # script variables
 ACTIVATOR, BUTTONS_PRESSED, FORWARD_BUTTON = 0, 1, 1 << 13
-FIRST_PICKUP_SCRIPT = 1
 
 
-def actors(map: Map) -> dict[str, str]:
-    """DECORATE definitions by name. The names are hashes, so no user's text reaches the WAD."""
-    bodies = [
+def pickup_numbers(map: Map) -> dict[str, int]:
+    """For each kind of object, the number of its pickup script and of the global that counts it."""
+    return {name: number for number, name in enumerate(map.settings.objects, 1)}
+
+
+def actor_bodies(map: Map) -> list[str]:
+    """For each kind of object, its DECORATE definition without the name."""
+    return [
         _actor_body(look, script)
-        for script, (_, look) in enumerate(map.objects, FIRST_PICKUP_SCRIPT)
+        for (_, look), script in zip(map.objects, pickup_numbers(map).values(), strict=True)
     ]
-    return {
-        (name := f"Pickup{digest(body)}"): f"ACTOR {name} : CustomInventory\n{{\n{body}}}\n"
-        for body in bodies
-    }
 
 
 def _actor_body(look: Look, script: int) -> str:
     translations = list(look.recolour)
     if look.colour:
-        # Shades of the sprite's brightness, doubled because most sprites are dark.
+        # Maps brightness onto black to twice the colour. Most sprites would be too dark otherwise.
         tint = ",".join(f"{2 * channel / 255:.3f}" for channel in bytes.fromhex(look.colour[1:]))
         translations.insert(0, f"0:255=%[0,0,0]:[{tint}]")
     quoted = ", ".join(f'"{translation}"' for translation in translations)
@@ -48,13 +48,19 @@ def _actor_body(look: Look, script: int) -> str:
     return "".join(f"  {line}\n" for line in lines)
 
 
-def behaviour(map: Map) -> bytes:
-    pickups = [(Trigger.CALLED, _earn(kind.reward)) for kind, _ in map.objects]
-    spawners = [
-        (Trigger.MAP_OPENS, _spawner(kind, actor, map.maze))
-        for (kind, _), actor in zip(map.objects, actors(map), strict=True)
-    ]
-    return assemble([*pickups, *spawners, (Trigger.PLAYER_ENTERS, _player(map))])
+def behaviour(map: Map, actors: Sequence[str], count_pickups: bool = True) -> bytes:
+    """The map's scripts. `actors` names the class to spawn for each kind of object."""
+    pickups, spawners, player = [], [], _player(map)
+    numbers = pickup_numbers(map).values()
+    for (kind, _), actor, number in zip(map.objects, actors, numbers, strict=True):
+        pickup = _earn(kind.reward)
+        if count_pickups:
+            pickup += [*push(1), Op.ADD_TO_GLOBAL, number]
+            # Globals outlast the episode.
+            player = [*push(0), Op.STORE_GLOBAL, number, *player]
+        pickups.append((Trigger.CALLED, pickup))
+        spawners.append((Trigger.MAP_OPENS, _spawner(kind, actor, map.maze)))
+    return assemble([*pickups, *spawners, (Trigger.PLAYER_ENTERS, player)])
 
 
 def _earn(reward: float) -> Code:

@@ -3,6 +3,7 @@
 import pytest
 from conftest import game
 
+from crlmaze.wad import build
 from crlmaze.wad.build import compile_scenario
 
 SHIPPED = {
@@ -49,3 +50,11 @@ def test_the_shipped_scenarios(name):
 
 def test_a_users_scenario(scenario):
     assert compile_scenario(scenario(OWN)).map_digests == ["e8a90fbc36a03c22", "56110344813a895b"]
+
+
+def test_names_and_the_cfgs_wording_do_not_count(scenario, monkeypatch):
+    before = compile_scenario(scenario(OWN))
+    monkeypatch.setattr(build, "CFG", f"# A comment.\n{build.CFG}")
+    after = compile_scenario(scenario(OWN.replace("Gem", "ruby")))
+    assert after.wad != before.wad and after.cfg != before.cfg
+    assert after.map_digests == before.map_digests

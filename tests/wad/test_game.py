@@ -10,16 +10,16 @@ import vizdoom
 from conftest import CRLMAZE, game, run
 
 from crlmaze.envs.batch import Batch
+from crlmaze.envs.cores import held_core
 from crlmaze.wad.build import compile_scenario
-from crlmaze.wad.rules import actors
 
 LEFT, RIGHT, FORWARD = np.eye(3).tolist()
 PAPER = ["light", "texture", "object", "all"]
 HASHES = {
-    "light": "7bb681640a76",
-    "texture": "75337a40a749",
-    "object": "14decc1a6890",
-    "all": "5607271c5b2a",
+    "light": "1fd709006e8d",
+    "texture": "a61dbd7edd60",
+    "object": "02a004d46f92",
+    "all": "b954e32ec0f8",
 }
 
 
@@ -34,16 +34,19 @@ def plain(compiled, folder, **options):
     doom.load_config(str(compiled.write(folder)))
     doom.set_config(options)
     doom.set_seed(0)
-    doom.init()
-    try:
-        yield doom
-    finally:
-        doom.close()
+    # The engine inherits the core, and answers much sooner from there.
+    with held_core():
+        doom.init()
+        try:
+            yield doom
+        finally:
+            doom.close()
 
 
-def objects(doom, map):
+def objects(doom):
+    """The columns and the lanterns of the first map."""
     found = doom.get_state().objects
-    return [[o for o in found if o.name == name] for name in actors(map)]
+    return [[o for o in found if o.name == f"{kind}@MAP01"] for kind in ("column", "lantern")]
 
 
 def returns(doom, choose, episodes):
@@ -61,16 +64,15 @@ def returns(doom, choose, episodes):
 def test_wads_are_the_same_bytes_every_time(tmp_path):
     run([*CRLMAZE, "build", "--out", tmp_path])
     assert all(game(name).is_in(tmp_path) for name in PAPER)
-    # Changing these changes the benchmark, and parts new runs from the published ones.
+    # Runs record these, but are matched by the digests in test_fingerprint.py.
     assert {name: game(name).sha256[:12] for name in PAPER} == HASHES
 
 
 def test_turning_left_for_an_episode(tmp_path):
-    map = game("texture").scenario.maps[0]
     with plain(game("texture"), tmp_path, objects_info_enabled=True) as doom:
         counts, rewards = {}, []
         while not doom.is_episode_finished():
-            counts[doom.get_state().tic] = [len(kind) for kind in objects(doom, map)]
+            counts[doom.get_state().tic] = [len(kind) for kind in objects(doom)]
             rewards.append(doom.make_action(LEFT, 4))
     assert rewards == [-4] * 250
     assert (counts[1], counts[5], counts[9], counts[997]) == (
@@ -87,7 +89,6 @@ def test_reference_returns(tmp_path):
     with plain(game("texture"), tmp_path) as doom:
         forward = returns(doom, lambda: FORWARD, 200)
         uniform = returns(doom, lambda: [LEFT, RIGHT, FORWARD][random.integers(3)], 200)
-    print(np.median(forward), forward.mean(), forward.std(), uniform.mean(), uniform.std())
     assert np.median(forward) == pytest.approx(-300, abs=0.1)
     assert forward.mean() == pytest.approx(-367, abs=90)
     assert forward.std() == pytest.approx(296, abs=70)
@@ -95,18 +96,19 @@ def test_reference_returns(tmp_path):
     assert uniform.std() == pytest.approx(472, abs=100)
 
 
-def test_pickups_pay_their_reward_and_vanish(tmp_path):
-    map, seen = game("texture").scenario.maps[0], Counter()
+def test_pickups_pay_their_reward_vanish_and_are_counted(tmp_path):
+    seen, counters = Counter(), (vizdoom.GameVariable.USER1, vizdoom.GameVariable.USER2)
     with plain(game("texture"), tmp_path, objects_info_enabled=True) as doom:
         for step in range(240):
-            before = [{o.id for o in kind} for kind in objects(doom, map)]
+            before = [{o.id for o in kind} for kind in objects(doom)]
             action = FORWARD if step % 8 < 5 else LEFT
             reward = doom.make_action(action, 4)
-            after = [{o.id for o in kind} for kind in objects(doom, map)]
+            after = [{o.id for o in kind} for kind in objects(doom)]
             columns, lanterns = (len(old - new) for old, new in zip(before, after, strict=True))
             expected = -4 + 2.8 * (action is FORWARD) + 100 * columns - 200 * lanterns
             assert reward == pytest.approx(expected, abs=1e-3)
             seen.update(columns=columns, lanterns=lanterns)
+            assert [doom.get_game_variable(counter) for counter in counters] == [*seen.values()]
     assert seen["columns"] and seen["lanterns"]
 
 
@@ -129,7 +131,7 @@ def test_episodes_start_at_every_spawn_point_and_any_angle(tmp_path):
 @pytest.mark.parametrize("name", PAPER)
 def test_both_kinds_of_object_are_visible_in_every_map(name, tmp_path):
     with plain(game(name), tmp_path, labels_buffer_enabled=True) as doom:
-        for number, map in enumerate(game(name).scenario.maps, 1):
+        for number in (1, 2, 3):
             doom.set_doom_map(f"MAP0{number}")
             doom.new_episode()
             lit = Counter()
@@ -139,7 +141,21 @@ def test_both_kinds_of_object_are_visible_in_every_map(name, tmp_path):
                 for label in state.labels:
                     pixels = state.screen_buffer[state.labels_buffer == label.value]
                     lit[label.object_name] = max(lit[label.object_name], (pixels.max(1) > 40).sum())
-            assert all(lit[actor] > 20 for actor in actors(map)), (number, lit)
+            assert min(lit[f"column@MAP0{number}"], lit[f"lantern@MAP0{number}"]) > 20, lit
+
+
+def test_any_name_is_only_a_name(scenario, tmp_path):
+    names = ["doomplayer", "custominventory", "states", "replaces", "7", "a.b", "a-b", "x" * 64]
+    kinds = ", ".join(
+        f"{name}: {{look: red_column, reward: 1, initial: {count}, every: 0}}"
+        for count, name in enumerate(names, 1)
+    )
+    mine = compile_scenario(scenario(f"maps: [{{}}, {{objects: {{{kinds}}}}}]"))
+    with plain(mine, tmp_path, objects_info_enabled=True, doom_map="MAP02") as doom:
+        found = Counter(o.name for o in doom.get_state().objects)
+    assert found == {"DoomPlayer": 1, "column@MAP02": 76, "lantern@MAP02": 51} | {
+        f"{name}@MAP02": count for count, name in enumerate(names, 1)
+    }
 
 
 def test_objects_fall_evenly_on_the_floor_of_an_odd_plan(scenario, tmp_path):
@@ -153,7 +169,7 @@ def test_objects_fall_evenly_on_the_floor_of_an_odd_plan(scenario, tmp_path):
         maps: [{}]
     """)
     with plain(compile_scenario(mine), tmp_path, objects_info_enabled=True) as doom:
-        columns, lanterns = objects(doom, mine.maps[0])
+        columns, lanterns = objects(doom)
     points = np.array([(o.position_x, o.position_y) for o in columns])
     floor = mine.maps[0].maze.floor
     assert (len(columns), lanterns) == (4000, [])
@@ -179,3 +195,19 @@ def test_our_frames_are_plain_vizdooms_to_the_pixel(resolution, tmp_path):
                 assert np.array_equal(batch.frames[0], screen.max((1, 3)))
                 reward = doom.make_action([LEFT, RIGHT, FORWARD][action], 4)
                 assert batch.step([action])[0] == pytest.approx(reward)
+
+
+@pytest.mark.parametrize(("tics", "last_reward"), [(12, -4), (10, -2)])
+def test_our_last_frame_is_the_one_at_the_episodes_last_tic(tics, last_reward, scenario, tmp_path):
+    mine = compile_scenario(scenario(f"episode_tics: {tics}\nmaps: [{{}}]"))
+    with plain(mine, tmp_path, episode_timeout=0) as doom:
+        doom.set_seed(5)
+        doom.new_episode()
+        doom.make_action(LEFT, tics)
+        expected = doom.get_state().screen_buffer.reshape(120, 2, 160, 2, 3).max((1, 3))
+    with Batch(mine, 1) as batch:
+        batch.start(1, [5])
+        assert [batch.step([0])[0] for _ in range(3)] == [-4, -4, last_reward]
+        assert batch.finished and np.array_equal(batch.frames[0], expected)
+        batch.play(batch.episodes)
+        assert batch.finished and np.array_equal(batch.frames[0], expected)

@@ -30,7 +30,7 @@ def remove_engine(note: Path) -> None:
     with suppress(OSError, ValueError):
         pid, instance_id = read_note(note)
         with suppress(psutil.Error):
-            # The id of a process that has ended may now be another's.
+            # If the engine has ended, its process id may now belong to some other program.
             if instance_id in (process := psutil.Process(pid)).cmdline():
                 process.kill()
         unlink_shared_memory(instance_id)
@@ -42,13 +42,13 @@ def sweep(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    # Schedulers send this to all of a job's processes.
+    # Schedulers send SIGTERM to all of a job's processes, which would end us before the sweep.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     folder = Path(sys.argv[1])
     orderly = os.read(0, 1)
     sweep(folder)
     if not orderly:
-        # An engine may have been starting.
+        # The owner died, perhaps while starting an engine that has not yet written its note.
         time.sleep(0.2)
         sweep(folder)
     shutil.rmtree(folder, ignore_errors=True)

@@ -11,7 +11,7 @@ PATIENCE_SECONDS = 30
 
 
 def watch(engines: Sequence[Engine], stop: threading.Event) -> None:
-    # Counting polls, and not reading the clock, lets a suspended job wake unharmed.
+    # Polls are counted. By the clock, a job that was suspended would wake and kill its engines.
     last_beat, stalled = [0] * len(engines), [0] * len(engines)
     while not stop.wait(1):
         for index, engine in enumerate(engines):
