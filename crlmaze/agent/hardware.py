@@ -54,8 +54,9 @@ def choose_hardware(device: str = "auto", precision: str = "auto", threads: int 
     # fp32 means fp32, on a GPU too.
     torch.backends.cudnn.allow_tf32 = False
     keep_freed_memory()
-    # Where there is a matrix unit, torch's own kernels use it.
-    direct = (
-        chosen.type == "cpu" and precision == "bf16" and has_bf16 and not features.get("amx-bf16")
-    )
-    return Hardware(chosen, precision, threads, direct)
+    if precision == "bf16":
+        # torch's kernels use a matrix unit (AMX) where there is one. Ours would leave it idle.
+        suited = has_bf16 and not features.get("amx-bf16")
+    else:
+        suited = features.get("avx2", False) and features.get("fma", False)
+    return Hardware(chosen, precision, threads, chosen.type == "cpu" and suited)
