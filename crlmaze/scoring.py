@@ -62,7 +62,7 @@ class Scorer:
         size = min(BATCH_SIZE, given.episodes) if batched else 1
 
         def act(frames: Pixels) -> Any:
-            if not batch.episodes[0].actions and hasattr(policy, "reset"):
+            if batch.starting and hasattr(policy, "reset"):
                 policy.reset()
             return policy(frames) if batched else [policy(frames[0])]
 

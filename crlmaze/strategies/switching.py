@@ -61,7 +61,7 @@ class SwitchingPolicy:
         self._choosers: list[Chooser] = []
 
     def __call__(self, frames: Pixels) -> list[int]:
-        if not self._batch.episodes[0].actions:
+        if self._batch.starting:
             self._choosers = [self._chooser(deepcopy(self._cues)) for _ in frames]
         groups: dict[int, list[int]] = {}
         for row, (choose, frame) in enumerate(zip(self._choosers, frames, strict=True)):

@@ -13,7 +13,7 @@ rule aggregate:
             category="Results",
         ),
     log:
-        RESULTS / "logs/aggregate.log",
+        LOGS / "aggregate.log",
     localrule: True
     params:
         crlmaze=grid.command,
@@ -27,7 +27,7 @@ rule figures:
         views=grid.own_views,
         config=lambda wildcards: grid.receipts.configuration(),
     log:
-        RESULTS / "logs/figures.log",
+        LOGS / "figures.log",
     localrule: True
     params:
         crlmaze=grid.command,
@@ -42,7 +42,7 @@ use rule figures as published with:
         views=grid.published_views,
         config=lambda wildcards: grid.receipts.configuration(),
     log:
-        RESULTS / "logs/published.log",
+        LOGS / "published.log",
     params:
         crlmaze=grid.command,
         source="published",

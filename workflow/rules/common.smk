@@ -7,7 +7,7 @@ grid = Rules(config, workflow)
 SETTINGS = grid.plan.config
 RESULTS = SETTINGS.results_dir
 RUN = RESULTS / "runs/{scenario}/{strategy}/seed{seed}"
-LOG = "{scenario}/{strategy}/seed{seed}.log"
+LOGS = RESULTS / "logs"
 
 # A run's identity is in these paths, so a changed setting or map asks for files that are missing.
 # crlmaze/grid/receipts.py explains them.
@@ -15,6 +15,10 @@ SCENARIO = grid.receipts.folder / "{scenario}/{maps}"
 PLANNED = SCENARIO / "{strategy}/{identity}"
 TRAINED = PLANNED / "seed{seed}/{trained}.trained"
 TESTED = PLANNED / "seed{seed}/{trained}/{tested}.tested"
+RESTORED = PLANNED / "seed{seed}/{trained}/{tested}.{token}.restored"
+
+# Snakemake wants the whole identity in a log's path, so users get a copy with a plainer one.
+LOGGED = " 2>&1 | tee {params.logs:q}/seed{wildcards.seed}.log >{log:q}"
 
 
 wildcard_constraints:
@@ -25,6 +29,7 @@ wildcard_constraints:
     identity=r"[0-9a-f]+",
     trained=r"[a-z]*[0-9]+",
     tested=r"[a-z]*[0-9]+",
+    token=r"[0-9]+",
 
 
 resource_scopes:

@@ -12,7 +12,7 @@ rule evaluate:
     output:
         touch(TESTED),
     log:
-        RESULTS / "logs/evaluate" / LOG,
+        f"{TESTED}.log",
     priority: lambda wildcards: grid.scheduling.priority(run_of(wildcards))
     retries: 2
     threads: lambda wildcards: grid.scheduling.threads(run_of(wildcards))
@@ -24,13 +24,15 @@ rule evaluate:
     params:
         crlmaze=grid.command,
         folder=str(RUN),
+        logs=str(LOGS / "evaluate/{scenario}/{strategy}"),
         after=lambda wildcards: finishing_time(wildcards.tested),
         device=SETTINGS.device,
         cards=lambda wildcards: grid.scheduling.cards(),
     shell:
-        "{params.crlmaze:q} job evaluate {input.settings:q} {input.maps:q} {wildcards.seed}"
+        "mkdir -p {params.logs:q};"
+        " {params.crlmaze:q} job evaluate {input.settings:q} {input.maps:q} {wildcards.seed}"
         " {params.folder:q} --after {params.after} --device {params.device} --cards {params.cards:q}"
-        " --threads {threads} >{log:q} 2>&1"
+        " --threads {threads}" + LOGGED
 
 
 # When a setting is changed back, the finished version returns to the run's folder.
@@ -40,9 +42,9 @@ rule restore:
         settings=PLANNED / "settings.json",
         maps=SCENARIO / "maps.json",
     output:
-        touch(PLANNED / "seed{seed}/{trained}/{tested}.{token,[0-9]+}.restored"),
+        touch(RESTORED),
     log:
-        RESULTS / "logs/restore" / LOG,
+        f"{RESTORED}.log",
     localrule: True
     params:
         crlmaze=grid.command,
@@ -60,7 +62,7 @@ rule run_file:
     output:
         update(RUN / "{file,matrix.csv|episodes.csv|log.csv|run.json|evaluation.json}"),
     log:
-        RESULTS / "logs/run_file/{file}" / LOG,
+        grid.receipts.folder / "{scenario}/{strategy}-{seed}-{file}.log",
     localrule: True
     shell:
         "test -s {output:q} 2>{log:q}"

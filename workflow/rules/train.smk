@@ -5,7 +5,7 @@ rule train:
     output:
         touch(TRAINED),
     log:
-        RESULTS / "logs/train" / LOG,
+        f"{TRAINED}.log",
     wildcard_constraints:
         trained=r"(new)?[0-9]+",
     priority: lambda wildcards: grid.scheduling.priority(run_of(wildcards))
@@ -19,14 +19,16 @@ rule train:
     params:
         crlmaze=grid.command,
         folder=str(RUN),
+        logs=str(LOGS / "train/{scenario}/{strategy}"),
         after=lambda wildcards: finishing_time(wildcards.trained),
         device=SETTINGS.device,
         cards=lambda wildcards: grid.scheduling.cards(),
         checkpoint_seconds=SETTINGS.checkpoint_seconds,
     shell:
-        "{params.crlmaze:q} job train {input.settings:q} {input.maps:q} {wildcards.seed}"
+        "mkdir -p {params.logs:q};"
+        " {params.crlmaze:q} job train {input.settings:q} {input.maps:q} {wildcards.seed}"
         " {params.folder:q} --after {params.after} --device {params.device} --cards {params.cards:q}"
-        " --threads {threads} --checkpoint-seconds {params.checkpoint_seconds} >{log:q} 2>&1"
+        " --threads {threads} --checkpoint-seconds {params.checkpoint_seconds}" + LOGGED
 
 
 # A name that differs while the settings are equal needs no second training.
@@ -38,7 +40,7 @@ rule reuse:
     output:
         touch(TRAINED),
     log:
-        RESULTS / "logs/reuse" / LOG,
+        f"{TRAINED}.log",
     wildcard_constraints:
         trained=r"twin[0-9]+",
     localrule: True

@@ -10,7 +10,7 @@ rule wads:
             suffix=["wad", "cfg"],
         ),
     log:
-        RESULTS / "logs/wads.log",
+        LOGS / "wads.log",
     localrule: True
     params:
         crlmaze=grid.command,
@@ -25,7 +25,7 @@ rule render_views:
     output:
         SCENARIO / "views.png",
     log:
-        RESULTS / "logs/render_views/{scenario}-{maps}.log",
+        SCENARIO / "views.log",
     localrule: True
     params:
         crlmaze=grid.command,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from crlmaze.agent.fast.direct import DirectLayers
+from crlmaze.agent.fast.tiled_layers import TiledLayers
 from crlmaze.agent.fast.layers import Chunk, Layers
 from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.network import CHANNELS, FEATURES, STRIDES, Network
@@ -50,7 +50,7 @@ class Pass(NamedTuple):
 class Trunk:
     def __init__(self, network: Network, hardware: Hardware) -> None:
         self.network = network
-        kind = DirectLayers if hardware.direct_kernels else Layers
+        kind = TiledLayers if hardware.direct_kernels else Layers
         self._layers = kind(network.built_activation is nn.SELU, hardware.dtype)
         # OpenMP keeps its number of threads per thread.
         self._workers = Workers(hardware.threads, prepare=partial(torch.set_num_threads, 1))
