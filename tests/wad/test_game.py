@@ -10,7 +10,6 @@ import vizdoom
 from conftest import CRLMAZE, game, run
 
 from crlmaze.envs.batch import Batch
-from crlmaze.envs.cores import held_core
 from crlmaze.wad.build import compile_scenario
 
 LEFT, RIGHT, FORWARD = np.eye(3).tolist()
@@ -34,13 +33,11 @@ def plain(compiled, folder, **options):
     doom.load_config(str(compiled.write(folder)))
     doom.set_config(options)
     doom.set_seed(0)
-    # The engine inherits the core, and answers much sooner from there.
-    with held_core():
-        doom.init()
-        try:
-            yield doom
-        finally:
-            doom.close()
+    doom.init()
+    try:
+        yield doom
+    finally:
+        doom.close()
 
 
 def objects(doom):
