@@ -17,6 +17,27 @@ reduced: false
 # Whether published runs of equal settings stand in for training. auto: when `strategies` has one
 # that is not published, so that a comparison costs only the new runs.
 use_published: auto
+# What tables and figures call a strategy or a scenario, where that is not its name.
+titles:
+  naive: CRL-Naive
+  sup: CRL-Sup
+  static: CRL-Static
+  unsup: CRL-Unsup
+  multienv: Multienv
+  bank: Bank
+  online_ewc: Online EWC
+  l2: L2
+  mas: MAS
+  replay: Replay
+  si: SI
+  agem: A-GEM
+  packnet: PackNet
+  redo: ReDo
+  scratch: From scratch
+  light: Light
+  texture: Texture
+  object: Object
+  all: All
 
 # A run's settings are laid over each other in this order: training, the scenario's training,
 # strategy_settings, the scenario's entry for the strategy, override. So Table 5, at the end of
@@ -44,6 +65,9 @@ training:
   network: paper
   learner: a2c
   optimiser: adam
+  # Continual evaluation: every so many updates (0: never), test so many episodes on each map.
+  test_every: 0
+  test_episodes: 20
 
 evaluation:
   episodes: 100
@@ -123,6 +147,8 @@ strategy_settings:
   redo:
     every: 50
     dormant_below: 0.025
+  # Learns each map anew. Add it to `strategies` for forward transfer and normalised scores.
+  scratch: {}
 
 # Table 5, its numbers read literally: 10e7 is 1e8.
 scenario_settings:

@@ -92,10 +92,12 @@ class _Loader(yaml.CSafeLoader):
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
+                # As it is read, by which `on` and `yes` are one key.
+                name = key.value if key.value == "<<" else self.construct_object(key)
+                if name in seen:
                     problem = f"the key {key.value!r} appears twice"
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
+                seen.add(name)
         return super().construct_mapping(node, deep)
 
 

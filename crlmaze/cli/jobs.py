@@ -1,7 +1,11 @@
 """The commands that the workflow's rules call, on the files that its plan has written."""
 
 # Each command waits only for the libraries that it uses.
-__lazy_modules__ = ["crlmaze.analysis.report.aggregate", "crlmaze.envs.views"]
+__lazy_modules__ = [
+    "crlmaze.analysis.report.aggregate",
+    "crlmaze.envs.protocol",
+    "crlmaze.envs.views",
+]
 
 import json
 from enum import StrEnum
@@ -12,7 +16,9 @@ import typer
 from crlmaze.agent.cards import usable_cards
 from crlmaze.analysis.report.aggregate import aggregate as write_report
 from crlmaze.config import Experiment
+from crlmaze.envs.protocol import random_returns
 from crlmaze.envs.views import write_views
+from crlmaze.files import write_atomic
 from crlmaze.grid.gpus import parse_cards
 from crlmaze.grid.jobs import Machine, PlannedRun, read_game
 from crlmaze.grid.plan import Plan
@@ -72,6 +78,12 @@ def wads(folder: Path, maps: list[Path]) -> None:
 def views(maps: Path, out: Path) -> None:
     """Render a frame of each map, one below the other, for Figures 1 and 2."""
     write_views(read_game(maps), out)
+
+
+@app.command()
+def random_play(maps: Path, episodes: int, out: Path) -> None:
+    """Write each map's mean return under uniformly random actions."""
+    write_atomic(out, json.dumps(random_returns(read_game(maps), episodes)))
 
 
 @app.command()

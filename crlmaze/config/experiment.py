@@ -19,9 +19,13 @@ from crlmaze.config.layers import (
 )
 from crlmaze.config.parts import LEARNERS, NETWORKS, OPTIMISERS, STRATEGIES, Part
 from crlmaze.config.settings import EXTERNAL, MAX_RUNS, Config, Job, Training
+from crlmaze.config.sweeps import Sweep, spell_out, swept_keys
 from crlmaze.errors import InputError
 from crlmaze.inputs import Key, Layer, blame, plain_name, unknown, validate
 from crlmaze.wad.description import scenario_files
+
+# The source that errors give for one of a sweep's values.
+SWEEP = "a sweep"
 
 
 class Experiment:
@@ -33,7 +37,10 @@ class Experiment:
         self._layers = [*self.base, *self.overlays]
         # What the user should be told, though it is no error.
         self.notes: list[str] = []
-        self.config = config = validate(Config, self._layers)
+        self.config = validate(Config, self._layers)
+        self.sweeps: dict[str, Sweep] = {}
+        self._spell_out_sweeps()
+        config = self.config
         runs = len(config.scenarios) * len(config.strategies) * config.seeds
         if runs > MAX_RUNS:
             raise self._error(("seeds",), f"{runs:,} runs is past the limit of {MAX_RUNS:,}")
@@ -50,7 +57,7 @@ class Experiment:
 
     @cached_property
     def known_strategies(self) -> list[str]:
-        return list(self.config.strategy_settings)
+        return [name for name in self.config.strategy_settings if name not in self.sweeps]
 
     @cached_property
     def trained_strategies(self) -> list[str]:
@@ -91,6 +98,20 @@ class Experiment:
             options=options.model_dump(mode="json"),
         )
 
+    def _spell_out_sweeps(self) -> None:
+        """Put a strategy for each combination in the place of one whose settings hold lists."""
+        settings, variants = self.config.strategy_settings, {}
+        for name, values in settings.items():
+            fields = STRATEGIES.load(self._lineage(name)[0]).Settings.model_fields
+            if lists := swept_keys(values, fields | Training.model_fields):
+                self.sweeps[name] = spell_out(name, lists, self._layers)
+                variants |= {k: {"like": name, **v} for k, v in self.sweeps[name].items()}
+        if variants:
+            chosen = [v for name in self.config.strategies for v in self.sweeps.get(name, [name])]
+            spelled_out = {"strategies": chosen, "strategy_settings": variants}
+            self._layers.append(Layer(SWEEP, spelled_out))
+            self.config = validate(Config, self._layers)
+
     def _blocks(self, scenario: str, strategy: str) -> list[Block]:
         keys: list[Key] = [("training",), ("scenario_settings", scenario, "training")]
         for name in self._lineage(strategy)[1]:
@@ -101,7 +122,7 @@ class Experiment:
         """The strategy's class, and the names whose settings it takes, its own last."""
         lineage, settings = [strategy], self.config.strategy_settings
         while "like" in settings[lineage[0]]:
-            others = [name for name in self.known_strategies if name not in lineage]
+            others = [name for name in settings if name not in lineage]
             try:
                 lineage.insert(0, _one_of("strategy", settings[lineage[0]]["like"], others))
             except InputError as error:
@@ -121,11 +142,16 @@ class Experiment:
         config = self.config
         if self.is_given("maps_dir") and not config.maps_dir.is_dir():
             raise self._error(("maps_dir",), f"{config.maps_dir} is not a folder")
+        for name in config.titles:
+            if name not in (
+                known := [*self.known_scenarios, *config.strategy_settings]
+            ) and not self._is_external(name):
+                raise self._error(("titles", name), unknown("name", name, known))
         if "training" in config.strategy_settings:
             raise self._error(("strategy_settings", "training"), "this name is taken")
         scenarios = ("scenario", self.known_scenarios)
         strategies = ("strategy", self.known_strategies)
-        entries = ("strategy", ["training", *self.known_strategies])
+        entries = ("strategy", ["training", *config.strategy_settings])
         uses: list[tuple[Key, str, tuple[str, list[str]]]] = [
             *((("scenarios",), name, scenarios) for name in config.scenarios),
             *(
@@ -152,7 +178,7 @@ class Experiment:
         config, training = self.config, list(Training.model_fields)
         allowed = {
             name: [*STRATEGIES.load(self._lineage(name)[0]).Settings.model_fields, *training]
-            for name in self.known_strategies
+            for name in config.strategy_settings
         }
         anywhere = list(dict.fromkeys(key for keys in allowed.values() for key in keys))
         blocks: list[tuple[Key, Mapping[str, Any], list[str]]] = [

@@ -16,6 +16,7 @@ COMMAND_LINE = ("--config", "--set")
 NAMED_LEVELS = {
     "strategy_settings": 1,
     "scenario_settings": 2,
+    "titles": 1,
     "training": 0,
     "evaluation": 0,
     "override": 0,

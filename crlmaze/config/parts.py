@@ -72,6 +72,7 @@ STRATEGIES = Part(
         agem="AGEM",
         packnet="PackNet",
         redo="ReDo",
+        scratch="Scratch",
     ),
 )
 LEARNERS = Part(

@@ -73,6 +73,8 @@ class AgentSettings(Model):
 class Training(AgentSettings):
     updates: Annotated[Count, Field(le=10_000_000)]
     resolution: Resolution
+    test_every: Annotated[Integer, Field(ge=0)] = 0
+    test_episodes: Annotated[Count, Field(le=100_000)] = 20
 
 
 WHOLE_EPISODE = "episode"
@@ -139,6 +141,9 @@ class Config(Model):
     checkpoint_seconds: NonNegative
     reduced: bool
     use_published: Literal["auto"] | bool
+    titles: dict[
+        Name, Annotated[str, Field(min_length=1, max_length=100, coerce_numbers_to_str=True)]
+    ]
     training: Training
     evaluation: Evaluation
     strategy_settings: dict[Name, Values]

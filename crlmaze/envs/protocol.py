@@ -1,9 +1,13 @@
 """The benchmark's test protocol, for any policy."""
 
 from collections.abc import Callable, Sequence
+from statistics import fmean
+
+import numpy as np
 
 from crlmaze.envs.batch import Batch, Purpose, episode_seeds
 from crlmaze.envs.frames import Pixels
+from crlmaze.wad.build import Game
 
 # Frames [N, 120, 160, 3] -> N actions.
 BatchPolicy = Callable[[Pixels], Sequence[int]]
@@ -20,3 +24,17 @@ def play_test_episodes(
             batch.step(policy(batch.frames))
         returns += batch.returns
     return returns
+
+
+def random_returns(game: Game, episodes: int) -> list[float]:
+    """Each map's mean return under uniformly random actions."""
+    random = np.random.default_rng(0)
+
+    def act(frames: Pixels) -> list[int]:
+        return random.integers(3, size=len(frames)).tolist()
+
+    # Nobody looks at the frames, so they are drawn small.
+    with Batch(game, 1, "160x120") as batch:
+        maps = {digest: number for number, digest in enumerate(game.map_digests, 1)}
+        means = {d: fmean(play_test_episodes(batch, act, n, episodes, 0)) for d, n in maps.items()}
+    return [means[digest] for digest in game.map_digests]

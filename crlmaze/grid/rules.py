@@ -86,6 +86,18 @@ class Rules:
     def own_views(self, _wildcards: Any) -> list[Path]:
         return self._views(self.plan.runs_dir)
 
+    def random_play(self, _wildcards: Any) -> list[Path]:
+        """The lower end of normalised scores, for the scenarios that have their upper end."""
+        plan, name = self.plan, f"random{self.plan.config.evaluation.episodes}.json"
+        references = [
+            s
+            for s in plan.experiment.known_strategies
+            if plan.job(plan.config.scenarios[0], s).kind == "scratch"
+        ]
+        cells = {run[:2] for run in (*plan.runs, *plan.stored_runs()) if run.strategy in references}
+        scenarios = [s for s in plan.shown_scenarios(plan.runs_dir) if s in dict(cells)]
+        return [self.receipts.scenario_folder(scenario) / name for scenario in scenarios]
+
     def published_views(self, _wildcards: Any) -> list[Path]:
         return self._views(published_dir())
 

@@ -92,8 +92,8 @@ def film(
         )(map)
         batch.start(map, episode_seeds(episode, run.seed, Purpose.TEST)[-1:])
         engine = batch.engines[0]
-        while (screen := engine.screen()) is not None and len(frames) != steps:
-            view = Image.fromarray(palette()[screen]).resize(
+        while not batch.finished and len(frames) != steps:
+            view = Image.fromarray(palette()[engine.screen()]).resize(
                 (WIDTH, HEIGHT), Image.Resampling.NEAREST
             )
             caption = f"{run.scenario} M{map}, return {batch.returns[0]:.0f}"

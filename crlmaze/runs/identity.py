@@ -165,7 +165,7 @@ def _agent_files(training: Training) -> frozenset[Path]:
     roots = [PACKAGE / name for name in TRAINING]
     for part in (NETWORKS, LEARNERS, OPTIMISERS):
         roots += _files_of(part, getattr(training, part.what))
-    return _dependencies(roots, False)
+    return _dependencies(roots, testing=bool(training.test_every))
 
 
 def _files_of(part: Part, name: str) -> list[Path]:

@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 
 import torch
 
+from crlmaze.agent import plasticity
 from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.learner import Learner
 from crlmaze.config.parts import LEARNERS, STRATEGIES
 from crlmaze.config.settings import AgentSettings, Job
 from crlmaze.envs.batch import Batch, Purpose, episode_seeds
+from crlmaze.envs.protocol import play_test_episodes
 from crlmaze.envs.stream import EpisodeStream
 from crlmaze.errors import DivergedError, InputError
+from crlmaze.runs.checkpoints import Snapshot
+from crlmaze.runs.policies import policies_by_map
 from crlmaze.runs.schedule import stages
 from crlmaze.strategies.base import Joint, Supervised
 
@@ -34,7 +38,8 @@ class Update(NamedTuple):
     scalars: dict[str, float]
 
 
-TAKEN_COLUMNS = (*Update._fields, "scenario", "strategy", "seed")
+PLASTICITY_EVERY = 10
+TAKEN_COLUMNS = (*Update._fields, "scenario", "strategy", "seed", *plasticity.NAMES)
 
 
 class Trainer:
@@ -45,7 +50,7 @@ class Trainer:
         self.stage_updates = job.training.updates
         self.total_updates = self.stage_updates * len(self.stages)
         self._estimate_seconds = 0.0
-        self._batch, self._seed = batch, seed
+        self._job, self._batch, self._seed = job, batch, seed
         # A copy without `updates`, from which a strategy could work out the schedule.
         settings = AgentSettings(**job.training.model_dump(include=set(AgentSettings.model_fields)))
         self._seed_torch(0)
@@ -69,8 +74,12 @@ class Trainer:
             self._games.start()
 
         self._seed_torch(learner.updates)
+        strategy.before_update()
         rollout = learner.play(self._games)
         loss, penalty = learner.update(rollout, strategy)
+        measured = (
+            plasticity.measure(learner, rollout) if learner.updates % PLASTICITY_EVERY == 0 else {}
+        )
         strategy.after_update(rollout)
         if position + 1 == self.stage_updates:
             if stage + 1 < len(self.stages) and isinstance(strategy, Supervised):
@@ -78,9 +87,12 @@ class Trainer:
             if not learner.weights.isfinite().all():
                 raise DivergedError(f"the weights are not finite after update {learner.updates}")
         _detach_in_place(strategy.state)
+        if self._job.training.test_every and learner.updates % self._job.training.test_every == 0:
+            measured |= self._test()
 
         returns = self._games.take_returns()
         events, scalars, learner.events, learner.scalars = learner.events, learner.scalars, [], {}
+        measured |= {_column(name): value for name, value in scalars.items()}
         return Update(
             update=learner.updates,
             map=None if self.joint else stage + 1,
@@ -89,8 +101,29 @@ class Trainer:
             loss=float(f"{loss:.3g}"),
             penalty=float(f"{penalty:.3g}"),
             event=" ".join(events),
-            scalars={_column(name): float(f"{value:.6g}") for name, value in scalars.items()},
+            scalars={name: float(f"{value:.6g}") for name, value in measured.items()},
         )
+
+    def _test(self) -> dict[str, float]:
+        """Each map's mean return, by the test protocol. The training episodes wait meanwhile."""
+        job, batch, maps = self._job, self._batch, self.stages[self._stage]
+        with self._games.paused():
+            policy_for = policies_by_map(
+                Snapshot.of(self.strategy),
+                job,
+                self._seed,
+                maps,
+                batch,
+                batch.scenario.episode_steps,
+                self.learner.hardware,
+            )
+            episodes = job.training.test_episodes
+            return {
+                f"test_map{m}": fmean(
+                    play_test_episodes(batch, policy_for(m), m, episodes, self._seed)
+                )
+                for m in range(1, len(batch.scenario.maps) + 1)
+            }
 
     def take_estimate_seconds(self) -> float:
         """The time spent on importance estimates since the last call."""
@@ -130,10 +163,14 @@ class Trainer:
 
 
 def _column(name: str) -> str:
-    if name in TAKEN_COLUMNS or not re.fullmatch(r"\w[\w./-]{0,63}", name):
+    if (
+        name in TAKEN_COLUMNS
+        or name.startswith("test_map")
+        or not re.fullmatch(r"\w[\w./-]{0,63}", name)
+    ):
         raise InputError(
             f"learner.log: {name!r} cannot name a column; use up to 64 letters, digits and _./-, "
-            f"and none of {', '.join(TAKEN_COLUMNS)}"
+            f"and not test_map... or {', '.join(TAKEN_COLUMNS)}"
         )
     return name
 

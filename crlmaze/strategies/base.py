@@ -47,6 +47,9 @@ class Strategy:
             )
         super().__setattr__(name, value)
 
+    def before_update(self) -> None:
+        """Called before the next rollout is played."""
+
     def extra_loss(self, rollout: Rollout) -> Tensor | None:
         """A term to add to the loss of the optimiser's next step."""
         return None
@@ -66,7 +69,7 @@ class Strategy:
         if issubclass(cls, Joint) and issubclass(cls, Supervised):
             raise InputError(f"{cls.__name__}: a Joint strategy's maps never change")
         bases = {base.__name__ for base in cls.__mro__}
-        hooks = ["extra_loss", "before_step", "after_step", "after_update"]
+        hooks = ["before_update", "extra_loss", "before_step", "after_step", "after_update"]
         hooks += [hook for hook, base in SPECIAL_HOOKS.items() if base in bases]
         refuse_uncalled(cls, hooks, SPECIAL_HOOKS)
 

@@ -1,6 +1,6 @@
 """Recycling dormant units (Sokar et al., 2023)."""
 
-__lazy_modules__ = ["torch", "crlmaze.agent.rollout"]
+__lazy_modules__ = ["torch", "crlmaze.agent.plasticity", "crlmaze.agent.rollout"]
 
 from copy import deepcopy
 from typing import Any
@@ -8,15 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from crlmaze.agent.plasticity import dormant_units
 from crlmaze.agent.rollout import Rollout
 from crlmaze.inputs import Count, Model, NonNegative
 from crlmaze.strategies.base import Strategy
-
-
-def dormant_units(activations: Tensor, threshold: float) -> Tensor:
-    """A mask of the units, along axis 1, whose mean size is at most that share of the layer's."""
-    sizes = activations.abs().transpose(0, 1).flatten(1).mean(1)
-    return sizes <= threshold * sizes.mean()
 
 
 class ReDo(Strategy):

@@ -4,6 +4,7 @@ rule aggregate:
     input:
         grid.grid_receipts,
         views=grid.own_views,
+        random_play=grid.random_play,
         config=lambda wildcards: grid.receipts.configuration(),
     output:
         touch(grid.tables_receipt),
@@ -25,6 +26,7 @@ rule figures:
     """Write the tables and figures from whatever runs have finished. Never trains."""
     input:
         views=grid.own_views,
+        random_play=grid.random_play,
         config=lambda wildcards: grid.receipts.configuration(),
     log:
         LOGS / "figures.log",

@@ -31,3 +31,17 @@ rule render_views:
         crlmaze=grid.command,
     shell:
         "{params.crlmaze:q} job views {input:q} {output:q} >{log:q} 2>&1"
+
+
+rule play_at_random:
+    input:
+        SCENARIO / "maps.json",
+    output:
+        SCENARIO / "random{episodes,[0-9]+}.json",
+    log:
+        SCENARIO / "random{episodes}.log",
+    localrule: True
+    params:
+        crlmaze=grid.command,
+    shell:
+        "{params.crlmaze:q} job random-play {input:q} {wildcards.episodes} {output:q} >{log:q} 2>&1"

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from crlmaze.agent.fast.tiled_layers import TiledLayers
 from crlmaze.agent.fast.layers import Chunk, Layers
+from crlmaze.agent.fast.tiled_layers import TiledLayers
 from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.network import CHANNELS, FEATURES, STRIDES, Network
 from crlmaze.envs.cores import Workers
