@@ -6,6 +6,7 @@ Each frame goes through all the convolutions and their activations while it is i
 import math
 import threading
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -17,8 +18,9 @@ from crlmaze.agent.fast.jit import compiled
 from crlmaze.agent.fast.layers import Chunk, Layers
 from crlmaze.agent.fast.microkernel import AVX2, AVX512, AVX512_BF16, B_WIDTH, InstructionSet, Words
 from crlmaze.agent.fast.pointwise import RELU, SELU, activate, scale_pixels
-from crlmaze.agent.fast.tilings import PAD, convolutions, linear, linear_rows, words
-from crlmaze.agent.network import CHANNELS, FEATURES, FLAT_SIZE
+from crlmaze.agent.fast.tilings import PAD, Convolution, linear, linear_rows, words, zeros
+from crlmaze.agent.fast.winograd import WinogradConvolution
+from crlmaze.agent.network import CHANNELS, FEATURES, FLAT_SIZE, STRIDES
 from crlmaze.envs.cores import Workers
 from crlmaze.envs.frames import FRAME_SHAPE
 
@@ -37,23 +39,30 @@ def _interleaved(frames: Sequence[Words] | Words, buffer: Words) -> Words:
     return buffer
 
 
-def _zeros(*shape: int) -> Words:
-    # From torch, which aligns to cache lines. With numpy's, a vector could straddle two.
-    return words(torch.zeros(shape))
+@cache
+def _convolutions(instructions: InstructionSet) -> list[Convolution]:
+    layers = [Convolution(instructions, *FRAME_SHAPE, STRIDES[0])]
+    for stride in STRIDES[1:]:
+        height, width = layers[-1].out_height, layers[-1].out_width
+        if stride == 1 and instructions.per_word == 1:
+            layers.append(WinogradConvolution(instructions, height, width))
+        else:
+            layers.append(Convolution(instructions, height, width, CHANNELS, stride))
+    return layers
 
 
 class _Workspace(threading.local):
     """Each thread's scratch memory, for as many frames as there are numbers in a word."""
 
     def __init__(self, instructions: InstructionSet) -> None:
-        layers, frames = convolutions(instructions), instructions.per_word
-        self.pixels = _zeros(frames, math.prod(FRAME_SHAPE) // frames)
+        layers, frames = _convolutions(instructions), instructions.per_word
+        self.pixels = zeros(frames, math.prod(FRAME_SHAPE) // frames)
         self.gradients = [
-            _zeros(frames, layer.out_height * layer.padded_width * layer.pixel_words)
+            zeros(frames, layer.out_height * layer.padded_width * layer.pixel_words)
             for layer in layers
         ]
-        self.interleaved_inputs = _zeros(layers[0].output_size)
-        self.interleaved_gradients = _zeros(self.gradients[0].size)
+        self.interleaved_inputs = zeros(layers[0].output_size)
+        self.interleaved_gradients = zeros(self.gradients[0].size)
 
 
 def _host_instructions(dtype: torch.dtype) -> InstructionSet:
@@ -76,7 +85,7 @@ class TiledLayers(Layers):
     ) -> None:
         super().__init__(selu, dtype)
         self._instructions = instructions = instructions or _host_instructions(dtype)
-        self._layers, self._space = convolutions(instructions), _Workspace(instructions)
+        self._layers, self._space = _convolutions(instructions), _Workspace(instructions)
         self._activation = SELU if selu else RELU
         self._ones = words(torch.ones(instructions.per_word, dtype=dtype))
         self._numbers = np.uint16 if dtype == torch.bfloat16 else np.float32
@@ -144,7 +153,7 @@ class TiledLayers(Layers):
         shape = (last.out_height, -1, last.pixel_words)
         at_last = words(self.through_activation(gradient, chunk.flat)).reshape(len(frames), *shape)
         inside_padding = space.gradients[-1].reshape(together, *shape)[:, :, PAD:-PAD]
-        kernels = [torch.zeros(3, 3, layer.channels, CHANNELS) for layer in layers]
+        kernels = [torch.zeros(layer.weight_lines, 3, layer.channels, CHANNELS) for layer in layers]
         biases = [torch.zeros(CHANNELS) for _ in layers]
         kernel_sums, bias_sums = ([words(t.view(-1)) for t in each] for each in (kernels, biases))
 
@@ -170,8 +179,8 @@ class TiledLayers(Layers):
                     )
         return [
             total
-            for kernel, bias in zip(kernels, biases, strict=True)
-            for total in (kernel.permute(3, 2, 0, 1), bias)
+            for layer, kernel, bias in zip(layers, kernels, biases, strict=True)
+            for total in (layer.unpack_gradient(kernel), bias)
         ]
 
     def _scaled(self, frame: NDArray[np.uint8], slot: int = 0) -> Words:

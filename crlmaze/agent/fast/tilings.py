@@ -3,7 +3,7 @@
 Feature maps are [height, width, channels]. Offsets and strides count words, as in `microkernel.py`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from itertools import product
 
@@ -22,13 +22,15 @@ from crlmaze.agent.fast.microkernel import (
     microkernel,
     tile_columns,
 )
-from crlmaze.agent.network import CHANNELS, FEATURES, FLAT_SIZE, STRIDES
-from crlmaze.envs.frames import FRAME_SHAPE
+from crlmaze.agent.network import CHANNELS, FEATURES, FLAT_SIZE
 
 # Zero pixels at each end of a gradient's rows. Without them, windows at the edges would read on
 # into the neighbouring rows.
 PAD = 2
 _UNUSED, _ZERO = np.zeros(1, np.uint32), np.float32(0)
+
+# Called as a `Tiling` is.
+Product = Callable[..., None]
 
 
 class Tiling:
@@ -75,20 +77,32 @@ def _tile_starts(length: int, rows: int) -> list[int]:
 
 
 class Convolution:
-    """The products of one 3x3 layer, each for one frame at a time unless it says otherwise."""
+    """The products of one layer, for one frame at a time. Its window is three pixels wide.
+
+    Line y of the output uses the set of weights numbered y modulo `weight_sets`.
+    """
 
     def __init__(
-        self, instructions: InstructionSet, height: int, width: int, channels: int, stride: int
+        self,
+        instructions: InstructionSet,
+        height: int,
+        width: int,
+        channels: int,
+        stride: int,
+        window_height: int = 3,
+        weight_sets: int = 1,
     ) -> None:
         self.instructions = instructions
         self.height, self.width, self.channels, self.stride = height, width, channels, stride
-        self.out_height, self.out_width = ((size - 3) // stride + 1 for size in (height, width))
+        self.window_height, self.weight_lines = window_height, window_height * weight_sets
+        self.out_height = (height - window_height) // stride + 1
+        self.out_width = (width - 3) // stride + 1
         self.padded_width = self.out_width + 2 * PAD
         self.output_size = self.out_height * self.out_width * CHANNELS
         self.pixel_words = CHANNELS // instructions.per_word
 
     @cached_property
-    def forward(self) -> Tiling:
+    def forward(self) -> Product:
         """a: the input; b: `pack_forward`; c: the output; extra: the bias. A row is a pixel."""
         per_word = self.instructions.per_word
         rows = _tile_rows(self.instructions, self.out_width)
@@ -105,10 +119,10 @@ class Convolution:
         tiles = (
             Tile(
                 a=y * self.stride * line + x * step,
-                b=0,
+                b=self._first_weight_line(y) * window_words * B_WIDTH,
                 c=(y * self.out_width + x) * self.pixel_words,
                 extra=0,
-                outer=3,
+                outer=self.window_height,
                 inner=window_words,
                 b_outer_stride=window_words * B_WIDTH,
             )
@@ -117,7 +131,7 @@ class Convolution:
         return Tiling(self.instructions, layout, tiles)
 
     @cached_property
-    def input_gradient(self) -> Tiling:
+    def input_gradient(self) -> Product:
         """a: this layer's padded gradient; b: `pack_backward`; c: that of the layer before it.
 
         extra: the input. Which of the 3x3 taps reach an input pixel depends on its phase, that is
@@ -129,12 +143,13 @@ class Convolution:
             # Taps are packed last first, so that they meet the gradient's pixels in memory order.
             tap_rows = [
                 ky
-                for ky in (2, 1, 0)
+                for ky in reversed(range(self.window_height))
                 if (y - ky) % stride == 0 and 0 <= y - ky < stride * self.out_height
             ]
             taps_across = len(range(phase, 3, stride))
-            first_tap = 3 * (2 - tap_rows[0]) + phase * len(range(0, 3, stride))
             first_line = (y - tap_rows[0]) // stride
+            weight_line = self._first_weight_line(first_line) + tap_rows[0]
+            first_tap = 3 * (self.weight_lines - 1 - weight_line) + phase * len(range(0, 3, stride))
             for x in _tile_starts(len(range(phase, self.width, stride)), rows):
                 input_x = x * stride + phase
                 tile = Tile(
@@ -158,8 +173,8 @@ class Convolution:
         return Tiling(self.instructions, layout, tiles)
 
     @cached_property
-    def weight_gradient(self) -> Tiling:
-        """a: the input; b: the padded gradient; c: the sums, [3, 3, inputs, outputs].
+    def weight_gradient(self) -> Product:
+        """a: the input; b: the padded gradient; c: the sums, [weight_lines, 3, in, out].
 
         The sum is over pixels, so the numbers in a word cannot be neighbouring channels. They are
         the same channel of `per_word` interleaved frames.
@@ -181,27 +196,27 @@ class Convolution:
             Tile(
                 a=(y * self.stride + ky) * line + k,
                 b=(y * self.padded_width + PAD) * B_WIDTH,
-                c=(ky * window + k) * CHANNELS,
+                c=((self._first_weight_line(y) + ky) * window + k) * CHANNELS,
                 extra=0,
                 outer=min(lines, self.out_height - y),
                 inner=self.out_width,
                 b_outer_stride=self.padded_width * B_WIDTH,
             )
             for y, ky, k in product(
-                range(0, self.out_height, lines), range(3), range(0, window, rows)
+                range(0, self.out_height, lines), range(self.window_height), range(0, window, rows)
             )
         )
         return Tiling(self.instructions, layout, tiles)
 
     @cached_property
-    def bias_gradient(self) -> Tiling:
+    def bias_gradient(self) -> Product:
         """a: one word of ones; b: as for `weight_gradient`; c: the sums."""
         pixels = self.out_height * self.padded_width
         whole = Tile(a=0, b=0, c=0, extra=0, outer=1, inner=pixels, b_outer_stride=0)
         return Tiling(self.instructions, Layout(Epilogue.ACCUMULATE, 1, 0, 0, 0, 0), [whole])
 
     def pack_forward(self, weight: Tensor) -> Words:
-        by_line = weight.permute(2, 3, 1, 0).reshape(3, -1, CHANNELS)
+        by_line = weight.permute(2, 3, 1, 0).flatten(1, 2)
         # The first layer's window is 9 numbers wide. A zero weight fills its last bf16 word.
         missing = -by_line.shape[1] % self.instructions.per_word
         return self._pack(torch.nn.functional.pad(by_line, (0, 0, 0, missing)))
@@ -212,19 +227,17 @@ class Convolution:
         ]
         return self._pack(weight.permute(2, 3, 0, 1).flip(0)[:, by_phase])
 
+    def unpack_gradient(self, sums: Tensor) -> Tensor:
+        """What `weight_gradient` has summed, shaped as torch's weights are."""
+        return sums.permute(3, 2, 0, 1)
+
+    def _first_weight_line(self, y: int) -> int:
+        return y * self.window_height % self.weight_lines
+
     def _pack(self, matrices: Tensor) -> Words:
         """[..., k, columns] as `b`: consecutive values of k share a word."""
         grouped = matrices.reshape(-1, self.instructions.per_word, B_WIDTH)
         return words(grouped.transpose(1, 2).flatten())
-
-
-@cache
-def convolutions(instructions: InstructionSet) -> list[Convolution]:
-    layers = [Convolution(instructions, *FRAME_SHAPE, STRIDES[0])]
-    for stride in STRIDES[1:]:
-        height, width = layers[-1].out_height, layers[-1].out_width
-        layers.append(Convolution(instructions, height, width, CHANNELS, stride))
-    return layers
 
 
 def linear_rows(instructions: InstructionSet) -> int:
@@ -267,3 +280,8 @@ def linear(instructions: InstructionSet, frames: int) -> Tiling:
 def words(tensor: Tensor) -> Words:
     """The tensor's own memory, as the microkernel takes it."""
     return tensor.view(torch.uint32).numpy()
+
+
+def zeros(*shape: int) -> Words:
+    # From torch, which aligns to cache lines. With numpy's, a vector could straddle two.
+    return words(torch.zeros(shape))

@@ -81,7 +81,7 @@ def test_outputs_and_each_gradient(kind, selu, count):
     expected = torch.autograd.grad(flat, list(plain.convolutions.parameters()), gradient.float())
 
     exact = layers.dtype == FP32
-    assert error(chunk.flat, flat) < (2e-6 if exact else 0.01)
+    assert error(chunk.flat, flat) < (5e-6 if exact else 0.01)
     features = layers.project(chunk.flat, Workers())
     assert error(features, flat @ plain.linear.weight.T) < (1e-5 if exact else 0.01)
     # In fp32 too, rounding can put a value or two on the other side of the kink.
