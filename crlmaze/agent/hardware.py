@@ -18,7 +18,8 @@ class Hardware:
     device: torch.device
     precision: str
     threads: int
-    direct_kernels: bool = False
+    # Whether the trunk runs on `fast/tiled_layers.py` rather than on torch's operations.
+    tiled_layers: bool = False
 
     @property
     def dtype(self) -> torch.dtype:

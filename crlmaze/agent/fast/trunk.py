@@ -11,8 +11,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from crlmaze.agent.fast.direct import DirectLayers
 from crlmaze.agent.fast.layers import Chunk, Layers
+from crlmaze.agent.fast.tiled_layers import TiledLayers
 from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.network import Network
 from crlmaze.envs.cores import Workers
@@ -32,7 +32,7 @@ class Encoder:
     def __init__(self, network: Network, hardware: Hardware) -> None:
         self._parameters = [*network.convolutions.parameters(), network.linear.weight]
         self._bias = network.linear.bias
-        kind = DirectLayers if hardware.direct_kernels else Layers
+        kind = TiledLayers if hardware.tiled_layers else Layers
         self._layers = kind(isinstance(network.activation, nn.SELU), hardware.dtype)
         # OpenMP keeps its number of threads per thread.
         self._workers = Workers(hardware.threads, prepare=partial(torch.set_num_threads, 1))

@@ -147,7 +147,7 @@ def test_a_weight_that_is_not_a_number_reaches_the_output(kind, selu):
 def test_which_processors_get_the_tiled_layers(monkeypatch, features, in_fp32, in_bf16):
     found = dict.fromkeys(features.split(), True)
     monkeypatch.setattr(hardware, "get_host_cpu_features", lambda: found)
-    chosen = [hardware.choose_hardware("cpu", name).direct_kernels for name in ("fp32", "bf16")]
+    chosen = [hardware.choose_hardware("cpu", name).tiled_layers for name in ("fp32", "bf16")]
     assert chosen == [in_fp32, in_bf16]
 
 
