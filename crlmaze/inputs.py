@@ -109,7 +109,7 @@ def _decimal(loader: _Loader, node: yaml.ScalarNode) -> int | str:
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _decimal)
 # No setting is a date, but a folder may be named like one.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _loader, node: node.value)
 
 
 def parse_yaml(text: str | bytes, source: str, may_be_empty: bool = False) -> Layer:

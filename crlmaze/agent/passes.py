@@ -70,7 +70,7 @@ class PlainPasses:
 
 
 class FastPasses:
-    """The same for the paper's network. The heads are small, and run again for all steps at once."""
+    """The same for the paper's network. The small heads run again, for all steps at once."""
 
     def __init__(self, network: Network, trunk: Trunk) -> None:
         self._network, self._trunk = network, trunk

@@ -9,8 +9,8 @@ import gymnasium
 import numpy as np
 import torch
 
+from crlmaze.agent.building import build_network
 from crlmaze.agent.hardware import Hardware, choose_hardware
-from crlmaze.agent.network import seeded_network
 from crlmaze.agent.policy import GreedyPolicy
 from crlmaze.config.settings import Job
 from crlmaze.envs.batch import Batch, Purpose
@@ -59,9 +59,7 @@ def training(job: Job, game: Game, hardware: Hardware, consolidations: int = 0) 
 
 def evaluation(job: Job, game: Game, hardware: Hardware) -> Load:
     settings = job.training
-    policy = GreedyPolicy(
-        seeded_network(settings.activation, 0).state_dict(), settings.activation, hardware
-    )
+    policy = GreedyPolicy(build_network(settings, 0).state_dict(), settings, hardware)
     actions = _actions(game.scenario.episode_steps, settings.instances)
     with Batch(game, settings.instances, settings.resolution) as batch:
         games = EpisodeStream(batch, [1], 0, Purpose.REFRESH).start()

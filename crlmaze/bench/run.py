@@ -66,11 +66,11 @@ def _measure(
 
 
 def run_benchmark(
-    plan: Plan, scenario: str, seconds: float, cores: int, only: list[str]
+    plan: Plan, scenario: str, strategy: str, seconds: float, cores: int, only: list[str]
 ) -> dict[str, Any]:
     if cores > available_cores():
         raise InputError(f"--cores: this process may use {available_cores()}, got {cores}")
-    config, job = plan.config, plan.job(scenario, "naive")
+    config, job = plan.config, plan.job(scenario, strategy)
     source = str(scenario_files(config.maps_dir)[job.scenario])
     hardware = choose_hardware(config.device, job.training.precision)
     known = list(loads(source, hardware))
@@ -95,6 +95,9 @@ def run_benchmark(
         "precision": hardware.precision,
         "cores": cores,
         "scenario": job.scenario,
+        "strategy": job.strategy,
+        "network": job.training.network,
+        "learner": job.training.learner,
         "versions": versions(),
         "steps_per_second": {name: round(rate, 1) for name, rate in rates.items()},
         "ratios": {
@@ -121,7 +124,9 @@ def _grid_seconds(plan: Plan, rates: dict[str, float]) -> float:
 
 def describe(report: dict[str, Any]) -> str:
     lines = [
-        "{device}, {precision}, {scenario}, cores: {cores}".format_map(report),
+        "{device}, {precision}, {scenario}, {strategy}, {network}, {learner}, cores: {cores}".format_map(
+            report
+        ),
         "",
     ]
     lines += [f"{name:32}{rate:10.0f} steps/s" for name, rate in report["steps_per_second"].items()]

@@ -254,6 +254,7 @@ def bench(
     ] = 12,
     cores: Annotated[int, typer.Option(min=1, help="Cores given to each measurement.")] = 1,
     scenario: ScenarioName = "texture",
+    strategy: Annotated[str, typer.Option(help="The strategy to train with.")] = "naive",
     only: Annotated[
         list[str] | None, typer.Option(help="Take just this measurement. Repeatable.")
     ] = None,
@@ -261,7 +262,9 @@ def bench(
     set_: Assignments = None,
 ) -> None:
     """Measure steps per second, and project the hours that the grid needs here."""
-    report = run_benchmark(Plan(_experiment(config, set_)), scenario, seconds, cores, only or [])
+    report = run_benchmark(
+        Plan(_experiment(config, set_)), scenario, strategy, seconds, cores, only or []
+    )
     print(json.dumps(report, indent=1) if as_json else describe(report))
 
 

@@ -100,7 +100,8 @@ class Experiment:
 
     def _spell_out_sweeps(self) -> None:
         """Put a strategy for each combination in the place of one whose settings hold lists."""
-        settings, variants = self.config.strategy_settings, {}
+        settings = self.config.strategy_settings
+        variants: Sweep = {}
         for name, values in settings.items():
             fields = STRATEGIES.load(self._lineage(name)[0]).Settings.model_fields
             if lists := swept_keys(values, fields | Training.model_fields):

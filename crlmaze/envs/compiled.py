@@ -7,7 +7,11 @@ import numba
 
 
 def jit(*signature: Any, **options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """`numba.njit` that releases the GIL, and keeps the machine code on disk where it can."""
+    """`numba.njit` that releases the GIL, and keeps the machine code on disk where it can.
+
+    numba renews its cache only when the decorated function's own file changes. A kernel that
+    used code from another file would go on running the old version of it.
+    """
 
     def decorate(function: Callable[..., Any]) -> Any:
         return numba.njit(*signature, nogil=True, cache=_can_cache(function), **options)(function)

@@ -135,23 +135,18 @@ class Plan:
                     f"results_dir: {place.folder} holds a {'reduced' if reduced else 'full'} run, "
                     "which these settings would replace; choose another results_dir"
                 )
-        if (
-            self.state(run).need is Need.TRAINING
-            and self.config.evaluation.refresh_steps == WHOLE_EPISODE
-        ):
-            for trained in place.trainings(training, run.seed):
-                for _, _, tested, *_ in trained.evaluations():
-                    if (tested.format_version, tested.settings["refresh_steps"]) == (
-                        1,
-                        format1.REFRESH_STEPS,
-                    ):
-                        steps = self.game(run.scenario).scenario.episode_steps
-                        raise InputError(
-                            f"{trained.folder} was tested after a refresh of "
-                            f"{format1.REFRESH_STEPS} steps, and its weights are gone. Set "
-                            f"evaluation.refresh_steps to {format1.REFRESH_STEPS} to keep using it, "
-                            f"or to {steps} to train it again"
-                        )
+        is_default = self.config.evaluation.refresh_steps == WHOLE_EPISODE
+        if self.state(run).need is not Need.TRAINING or not is_default:
+            return
+        earlier = format1.REFRESH_STEPS
+        for stored in (s for t in place.trainings(training, run.seed) for s in t.evaluations()):
+            tested = stored.evaluation
+            if (tested.format_version, tested.settings["refresh_steps"]) == (1, earlier):
+                raise InputError(
+                    f"{stored.folder} was tested after a refresh of {earlier} steps, and its "
+                    f"weights are gone. Set evaluation.refresh_steps to {earlier} to keep using "
+                    f"it, or to {self.game(run.scenario).scenario.episode_steps} to train it again"
+                )
 
     def _state(self, run: Run) -> State:
         place = self.place(run)
@@ -188,7 +183,7 @@ class Plan:
         folders = [*self.runs_dir.glob("*/*/seed*"), *self.runs_dir.glob("*/*/versions/seed*")]
         names = (folder.relative_to(self.runs_dir).parts for folder in folders)
         found = {(n[0], n[1], n[-1].removeprefix("seed").partition("-")[0]) for n in names}
-        return (Run(*run, int(seed)) for *run, seed in sorted(found) if seed.isdecimal())  # type: ignore[call-arg]
+        return (Run(s, t, int(seed)) for s, t, seed in sorted(found) if seed.isdecimal())
 
     @cached_property
     def _trainings(self) -> dict[int, list[tuple[Run, Trained]]]:

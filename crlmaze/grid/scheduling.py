@@ -21,7 +21,7 @@ class Scheduling:
         """Those that the command line does not give. Snakemake has no directive for this."""
         workflow, given = self._workflow, self._workflow.resource_settings
         if given.cores is None and given.nodes is None:
-            # Not in the default profile, where it would override a plain -j and cap cluster threads.
+            # Not in the default profile, where it would override -j and cap cluster threads.
             given.cores = min(available_cores(), limits.cores() or available_cores())
             workflow.register_resource("_cores", given.cores)
         found = {
@@ -54,7 +54,7 @@ class Scheduling:
 
     @cached_property
     def _cards(self) -> list[Card]:
-        """Those that the runs share: the first usable one, unless `--resources gpu=N` grants more."""
+        """The first usable one, unless `--resources gpu=N` grants the runs more."""
         device, granted = self._plan.config.device, self._granted("gpu")
         if device == "cpu" or (device == "auto" and granted == 0):
             return []

@@ -48,7 +48,8 @@ def own_runs(plan: Plan, only_chosen: bool = False) -> Selection:
             return entry if entry.evaluation.stamp == expected else None
         return None
 
-    stored, lacking = [], {}
+    stored: list[Stored] = []
+    lacking: dict[Run, str] = {}
     for scenario, strategy in cells:
         if scenario in experiment.known_scenarios and is_shown(strategy):
             runs = {(run := Run(scenario, strategy, seed)): finished(run) for seed in plan.seeds}

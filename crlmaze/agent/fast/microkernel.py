@@ -21,7 +21,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from crlmaze.agent.fast.jit import compiled
+from crlmaze.envs.compiled import jit
 
 B_WIDTH = 32  # columns in each row of `b`
 
@@ -102,7 +102,7 @@ def microkernel(instructions: InstructionSet, layout: Layout) -> Microkernel:
     # one name, processes that compile at the same time could load each other's variants.
     run.__qualname__ = f"tiles_{constants}"
     signature = numba.void(numba.int64[:, ::1], *[numba.uint32[::1]] * 4, *[numba.float32] * 2)
-    return compiled(signature)(run)
+    return jit(signature)(run)
 
 
 @intrinsic(prefer_literal=True)

@@ -9,8 +9,8 @@ from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 from torch import Tensor
 
-from crlmaze.agent.fast.jit import compiled
 from crlmaze.agent.network import scale_frames
+from crlmaze.envs.compiled import jit
 
 ALPHA, SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -24,7 +24,7 @@ def _for_both_formats(signature: str) -> Any:
     """Compile with {0} in `signature` as an array of bf16, and as one of fp32."""
     signatures = dict.fromkeys(signature.format(f"{kind}[::1]") for kind in ("uint16", "float32"))
     # With full fastmath, LLVM would cancel the constant that _expm1 adds and takes away to round.
-    return compiled(list(signatures), fastmath={"contract"})
+    return jit(list(signatures), fastmath={"contract"})
 
 
 def _bit_cast(source: Any, target: Any) -> Any:

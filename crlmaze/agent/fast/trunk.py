@@ -50,7 +50,7 @@ class Pass(NamedTuple):
 class Trunk:
     def __init__(self, network: Network, hardware: Hardware) -> None:
         self.network = network
-        kind = TiledLayers if hardware.direct_kernels else Layers
+        kind = TiledLayers if hardware.tiled_layers else Layers
         self._layers = kind(network.built_activation is nn.SELU, hardware.dtype)
         # OpenMP keeps its number of threads per thread.
         self._workers = Workers(hardware.threads, prepare=partial(torch.set_num_threads, 1))
