@@ -3,14 +3,16 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PUBLISH_STUDY := $(BIN)/crlmaze publish --to results/published/studies --config
 
-.PHONY: setup quick test lint publish lock
+.PHONY: setup quick test lint publish lock seal
 
 setup: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; v = "%d.%d" % sys.version_info[:2]; sys.exit(v != "3.15" and "error: CRLMaze needs Python 3.15, and $(PYTHON) is %s; try make PYTHON=python3.15" % v)'
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint requirements.lock --editable '.[cluster,dev]'
+	@# An environment of another Python cannot be upgraded.
+	$(PYTHON) -m venv $$(grep -qs '^version.* = 3\.15' .venv/pyvenv.cfg || echo --clear) .venv
+	$(BIN)/pip install --only-binary numpy,scipy,torch,numba,llvmlite,vizdoom \
+		--constraint requirements.lock --editable '.[cluster,dev]'
 	touch $@
 
 quick: setup
@@ -31,10 +33,13 @@ publish: setup
 	$(BIN)/crlmaze publish
 	$(BIN)/crlmaze publish --set strategies=bank
 	$(PUBLISH_STUDY) config/studies/same_start.yaml --set strategies=sup_same_start
-	$(PUBLISH_STUDY) config/studies/first_term.yaml --set strategies=static_first_term \
-		--set scenarios=texture,object,all
+	$(PUBLISH_STUDY) config/studies/first_term.yaml --set strategies=static_first_term
 	$(BIN)/snakemake published
-	cp results/tables/reproduction.md results/figures/figure4.png docs/
+	cp results/published-report/tables/reproduction.md results/published-report/figures/figure4.png docs/
+
+# For maintainers; read docs/developing.md first.
+seal: setup
+	$(BIN)/crlmaze seal
 
 # Needs uv. Locks the latest release of each library.
 lock:

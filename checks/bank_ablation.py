@@ -25,9 +25,9 @@ TRUNK = ("convolutions.", "linear.")
 
 
 def main(folder: Path) -> None:
-    run, evaluation = records.read_run(folder)
+    _, run, evaluation, *_ = records.read_run(folder)
     maps = range(1, run.trained_maps + 1)
-    kept = load_weights(run.verify(folder, records.kept_file(maps[-1])))
+    kept = load_weights(run.verify(folder, records.extra_file(maps[-1])))
     networks, cues = [Bank.unpack(network) for network in kept["networks"]], kept["cues"]
     if len(networks) != len(maps):
         sys.exit(f"error: needs one context for each map, and this run has {len(networks)}")
@@ -35,12 +35,12 @@ def main(folder: Path) -> None:
     game = compile_scenario(load_scenario(run.scenario))
 
     def greedy(network: dict) -> GreedyPolicy:
-        return GreedyPolicy(network, run.training["activation"], hardware)
+        return GreedyPolicy(network, run.job().training, hardware)
 
     def as_the_map_ended(map: int) -> GreedyPolicy:
         policy = greedy(load_weights(run.verify(folder, records.weights_file(map))))
         games = EpisodeStream(batch, [map], run.seed, Purpose.REFRESH)
-        policy.refresh_statistics(games, evaluation.settings["refresh_steps"])
+        policy.refresh_statistics(games, game.scenario.episode_steps)
         return policy
 
     def test(name: str, policies: list[BatchPolicy]) -> None:

@@ -1,6 +1,7 @@
 """Train Stable-Baselines3's PPO on a scenario's maps in turn, and score it as the benchmark does.
 
-python examples/ppo.py --scenario texture --steps 120000 --out results/ppo
+python examples/ppo.py --scenario texture --out results/runs/texture/sb3_ppo/seed0
+snakemake figures --config scenarios=texture strategies=naive,sb3_ppo seeds=1
 """
 
 import argparse

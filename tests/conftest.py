@@ -5,14 +5,21 @@ import subprocess
 import sys
 import time
 from functools import cache
+from pathlib import Path
 
 import psutil
 import pytest
 
-from crlmaze.config import Experiment
+from crlmaze.agent.building import build_network
+from crlmaze.cli import main
+from crlmaze.config import Experiment, parts
 from crlmaze.files import SHIPPED
+from crlmaze.grid.jobs import Machine, PlannedRun
+from crlmaze.grid.plan import Need, Plan
+from crlmaze.grid.receipts import Receipts
 from crlmaze.grid.working_copy import lay_out
-from crlmaze.inputs import Layer, read_yaml
+from crlmaze.inputs import Layer, parse_yaml, read_yaml
+from crlmaze.runs import code, identity
 from crlmaze.wad.build import compile_scenario
 from crlmaze.wad.description import load_scenario
 
@@ -25,6 +32,23 @@ episode_tics: 40
 maps:
   - wall: RROCK11
   - wall: RROCK19
+"""
+# A network of a user's own. It is small, so that runs are quick to train and to copy.
+SMALL_NETWORK = """
+from torch import nn
+
+class Small(nn.Module):
+    def __init__(self, width=8):
+        super().__init__()
+        self.trunk = nn.Sequential(
+            nn.Conv2d(3, 4, 8, 8), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Dropout(0.1),
+            nn.LazyLinear(width), nn.BatchNorm1d(width), nn.ReLU(),
+        )
+        self.policy, self.value = nn.Linear(width, 3), nn.Linear(width, 1)
+
+    def forward(self, frames):
+        hidden = self.trunk(frames.permute(0, 3, 1, 2) / 255)
+        return self.policy(hidden), self.value(hidden)
 """
 
 
@@ -41,6 +65,12 @@ def smoke(**values):
     return Experiment([read_yaml(SMOKE), Layer("test", values)])
 
 
+def seeded_network(activation, seed):
+    return build_network(
+        smoke(override={"activation": activation}).job("all", "naive").training, seed
+    )
+
+
 def run(command, cwd=None, ok=True, **options):
     """A command's output, after checking how it ended."""
     done = subprocess.run(
@@ -54,7 +84,8 @@ def run(command, cwd=None, ok=True, **options):
 
 def planned(output, rule):
     """The runs for which Snakemake's output lists that rule, as scenario/strategy/seed."""
-    pattern = rf"^(?:local)?rule {rule}:.*?wildcards: scenario=(\w+), strategy=(\w+), seed=(\d+)"
+    names = r"scenario=(\w+),[^\n]* strategy=([\w.-]+),[^\n]* seed=(\d+)"
+    pattern = rf"^(?:local)?rule {rule}:.*?wildcards: {names}"
     return {"/".join(run) for run in re.findall(pattern, output, re.M | re.S)}
 
 
@@ -79,13 +110,82 @@ def engines_in(folder):
 def make_working_copy(folder):
     lay_out(folder)
     (folder / "maps/tiny.yaml").write_text(TINY)
+    (folder / "small.py").write_text(SMALL_NETWORK)
     return folder
+
+
+def forget_code():
+    """A real command reads users' files once, and the next command is a new process."""
+    caches = [code.syntax_tree, code.code_digest, code._imported_by, code._roots, identity._code]
+    for function in (*caches, parts.Part.load):
+        function.cache_clear()
+    for name in [name for name in sys.modules if name.startswith("crlmaze_user_")]:
+        del sys.modules[name]
+
+
+def edit(path, old, new):
+    text = Path(path).read_text()
+    assert old in text
+    Path(path).write_text(text.replace(old, new))
+    forget_code()
+
+
+def plan_of(*files, given=""):
+    return Plan(
+        Experiment([*(read_yaml(Path(f)) for f in files), parse_yaml(given, "--config", True)])
+    )
+
+
+def needs(plan):
+    """What each run that is not finished needs, by scenario/strategy/seed."""
+    found = {"/".join(map(str, run)): plan.state(run).need for run in plan.own_runs}
+    return {name: need.value for name, need in found.items() if need is not Need.NOTHING}
+
+
+def planned_run(plan, run):
+    """What the workflow hands to a run's jobs."""
+    folder = Receipts(plan).trained(run).parents[1]
+    files = folder / "settings.json", folder.parents[1] / "maps.json"
+    return PlannedRun(*files, run.seed, plan.place(run).folder)
+
+
+def make(plan):
+    """Do what the workflow's jobs would, without a process for each."""
+    machine = Machine("cpu", [], 1)
+    for run in plan.own_runs:
+        if plan.state(run).need is Need.TRAINING:
+            if twin := plan.twin(run):
+                planned_run(plan, run).reuse(plan.place(twin).folder)
+            else:
+                planned_run(plan, run).train(0, machine, checkpoint_seconds=99)
+        planned_run(plan, run).evaluate(0, machine)
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs a `crlmaze` command in this process, and returns its output."""
+
+    def call(*arguments, ok=True):
+        monkeypatch.setattr(sys, "argv", ["crlmaze", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        output = "".join(capsys.readouterr()) + str(ended.value.code or "")
+        assert (not ended.value.code) == ok, output
+        return output
+
+    return call
 
 
 @pytest.fixture
 def working_copy(tmp_path, monkeypatch):
     folder = make_working_copy(tmp_path / "copy")
     monkeypatch.chdir(folder)
+    forget_code()
     return folder
 
 

@@ -1,6 +1,5 @@
-# Texture, CRL-Static: penalising the first consolidation alone, as the authors' code does, against
+# CRL-Static: penalising the first consolidation alone, as the authors' code does, against
 # penalising all of them, as the paper says.
-scenarios: [texture]
 strategies: [static, static_first_term]
 seeds: 3
 

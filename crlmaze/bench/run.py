@@ -123,12 +123,8 @@ def _grid_seconds(plan: Plan, rates: dict[str, float]) -> float:
 
 
 def describe(report: dict[str, Any]) -> str:
-    lines = [
-        "{device}, {precision}, {scenario}, {strategy}, {network}, {learner}, cores: {cores}".format_map(
-            report
-        ),
-        "",
-    ]
+    names = ("device", "precision", "scenario", "strategy", "network", "learner")
+    lines = [f"{', '.join(report[name] for name in names)}, cores: {report['cores']}", ""]
     lines += [f"{name:32}{rate:10.0f} steps/s" for name, rate in report["steps_per_second"].items()]
     lines += ["", *(f"{name:32}{ratio:10.2f}" for name, ratio in report["ratios"].items())]
     if "peer" not in report["steps_per_second"]:

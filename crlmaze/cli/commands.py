@@ -39,7 +39,7 @@ from crlmaze.grid.superseded import superseded as find_superseded
 from crlmaze.grid.working_copy import FOLDERS, lay_out
 from crlmaze.inputs import parse_yaml, read_yaml
 from crlmaze.runs.evaluate import evaluate as evaluate_run
-from crlmaze.runs.film import film
+from crlmaze.runs.film import Shot, film_demo_agent, film_run
 from crlmaze.runs.identity import release
 from crlmaze.runs.records import MATRIX, EvaluationRecord, RunRecord
 from crlmaze.runs.train import train as train_run
@@ -143,7 +143,10 @@ def evaluate(
 
 @app.command()
 def record(
-    run: RunFolder,
+    run: Annotated[
+        Path | None,
+        typer.Argument(help="A run's folder. Default: a small agent that comes with CRLMaze."),
+    ] = None,
     out: Annotated[Path, typer.Option(help="A .gif or .mp4 file.")] = Path("agent.gif"),
     map: Annotated[
         int | None, typer.Option(min=1, help="The map to play. Default: the one just trained.")
@@ -160,15 +163,19 @@ def record(
     set_: Assignments = None,
 ) -> None:
     """Film a trained agent, with its path on the floor plan."""
-    experiment = _experiment(config, set_)
+    shot = Shot(out, map, after, episode, steps)
+    earned = _film_run(run, _experiment(config, set_), shot) if run else film_demo_agent(shot)
+    print(f"{out}: return {earned:.0f}")
+
+
+def _film_run(run: Path, experiment: Experiment, shot: Shot) -> float:
     settings, evaluation = experiment.config, experiment.config.evaluation
     if not experiment.is_given("evaluation", "refresh_steps"):
         # So that the film shows an episode of the run's own matrix.
         with suppress(DamagedRunError):
             evaluation = Evaluation(**EvaluationRecord.read(run).settings)
     game = _game(RunRecord.read(run).scenario, settings)
-    earned = film(run, game, evaluation, settings.device, out, map, after, episode, steps)
-    print(f"{out}: return {earned:.0f}")
+    return film_run(run, game, evaluation, settings.device, shot)
 
 
 @app.command()

@@ -3,14 +3,14 @@
 import copy
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
-from conftest import game, smoke
+from conftest import game, seeded_network, smoke
 
-from crlmaze.agent import a2c
-from crlmaze.agent.fast.trunk import Encoder, Tape
+from crlmaze.agent import losses
+from crlmaze.agent.fast.trunk import Trunk
 from crlmaze.agent.hardware import Hardware, choose_hardware
-from crlmaze.agent.network import seeded_network
 from crlmaze.envs.batch import Batch, Purpose
 from crlmaze.envs.stream import EpisodeStream
 from crlmaze.errors import DivergedError
@@ -18,13 +18,14 @@ from crlmaze.runs.loop import Trainer
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-needs_direct = pytest.mark.skipif(
-    not choose_hardware("cpu").direct_kernels, reason="other processor"
+needs_bf16 = pytest.mark.skipif(
+    not choose_hardware("cpu", "bf16").tiled_layers, reason="other processor"
 )
 PATHS = [
     pytest.param(Hardware(CPU, "fp32", 1), id="fp32"),
+    pytest.param(choose_hardware("cpu", "fp32"), id="fp32-tiled"),
     pytest.param(Hardware(CPU, "bf16", 1), id="bf16"),
-    pytest.param(Hardware(CPU, "bf16", 1, True), id="direct", marks=needs_direct),
+    pytest.param(Hardware(CPU, "bf16", 1, True), id="bf16-tiled", marks=needs_bf16),
     pytest.param(Hardware(CUDA, "fp32", 1), id="cuda-fp32", marks=needs_cuda),
     pytest.param(Hardware(CUDA, "bf16", 1), id="cuda-bf16", marks=needs_cuda),
 ]
@@ -52,7 +53,7 @@ def plain_loss(network, rollout, settings):
     again = replace(rollout, logits=logits, values=values, **on_cpu)
     norms = sum(parameter.norm() for parameter in network.parameters())
     return (
-        a2c.rollout_loss(again, settings.discount, settings.reward_scale)
+        losses.a2c_loss(again, settings.discount, settings.reward_scale)
         + settings.norm_penalty * norms
     )
 
@@ -73,12 +74,10 @@ def test_trunk_and_each_of_its_gradients(batch, hardware, activation):
     direction = torch.randn(INSTANCES, 128, generator=torch.manual_seed(0))
     expected = plain.linear(plain.convolve(frames))
     expected.backward(direction)
-    for parameter in fast.parameters():
-        parameter.grad = torch.zeros_like(parameter)
-    encoder, tape = Encoder(fast, hardware), Tape()
-    features = encoder.forward(frames, tape)
+    trunk = Trunk(fast, hardware)
+    trunk.reload()
+    features = trunk.features([trunk.run(frames)])[0]
     features.backward(direction.to(hardware.device))
-    encoder.backward(tape)
 
     # cuDNN rounds once more, before it adds the bias.
     tolerance = 5e-3 if exact else 0.03 if hardware.device == CPU else 0.1
@@ -89,14 +88,13 @@ def test_trunk_and_each_of_its_gradients(batch, hardware, activation):
 
 
 @pytest.mark.parametrize("hardware", PATHS)
-def test_an_updates_gradient_with_a_penalty(batch, hardware, monkeypatch):
-    learner = trainer(batch, hardware, norm_penalty=0.01).learner
-    plain, seen = seeded_network("selu", 0), []
+def test_an_updates_gradient_with_a_penalty(batch, hardware):
+    made = trainer(batch, hardware, norm_penalty=0.01)
+    learner, plain = made.learner, seeded_network("selu", 0)
     anchor = learner.weights.cpu() + 1e-3
     learner.consolidate(anchor.to(hardware.device), 0.5)
-    monkeypatch.setattr(learner, "_adam_step", lambda: seen.append(learner._gradient.clone()))
     rollout = learner.play(EpisodeStream(batch, [1], 0, Purpose.TRAINING).start())
-    loss, penalty = learner.update(rollout)
+    loss, penalty = learner.update(rollout, made.strategy)
 
     weights = torch.cat([parameter.flatten() for parameter in plain.parameters()])
     expected = plain_loss(plain, rollout, learner.settings)
@@ -105,15 +103,16 @@ def test_an_updates_gradient_with_a_penalty(batch, hardware, monkeypatch):
     exact = hardware.precision == "fp32"
     assert loss == pytest.approx(expected.item(), rel=1e-4 if exact else 0.02)
     assert penalty == pytest.approx(0.25e-6 * len(weights), rel=1e-3)
-    assert error(seen[0], gradient) < (5e-3 if exact else 0.15)
+    assert error(learner.gradient, gradient) < (5e-3 if exact else 0.15)
 
 
 def test_updates_follow_torchs_adam(batch):
-    learner, plain = trainer(batch, Hardware(CPU, "fp32", 1)).learner, seeded_network("selu", 0)
+    made = trainer(batch, Hardware(CPU, "fp32", 1))
+    learner, plain = made.learner, seeded_network("selu", 0)
     start, games = learner.weights.clone(), EpisodeStream(batch, [1], 0, Purpose.TRAINING).start()
     adam = torch.optim.Adam(plain.parameters(), learner.settings.learning_rate)
     for _ in range(3):
-        learner.update(rollout := learner.play(games))
+        learner.update(rollout := learner.play(games), made.strategy)
         adam.zero_grad()
         plain_loss(plain, rollout, learner.settings).backward()
         adam.step()
@@ -127,7 +126,9 @@ def test_importance_is_the_squared_gradient_of_the_a2c_loss_alone(batch, monkeyp
     next(made.run())
     learner.consolidate(learner.weights + 1, 100)
     play = learner.play
-    monkeypatch.setattr(learner, "play", lambda games: rollouts.append(play(games)) or rollouts[-1])
+    monkeypatch.setattr(
+        learner, "play", lambda *given: rollouts.append(play(*given)) or rollouts[-1]
+    )
     importance = learner.squared_gradient(2 * INSTANCES)
 
     plain = seeded_network("selu", 0)
@@ -159,7 +160,7 @@ def test_estimates_leave_no_trace_in_training(batch, importance):
     assert torch.equal(naive, static)
 
 
-@pytest.mark.parametrize("hardware", PATHS[:3])
+@pytest.mark.parametrize("hardware", PATHS[:4])
 def test_the_number_of_threads_does_not_change_the_result(batch, hardware):
     def weights(threads):
         made = trainer(batch, replace(hardware, threads=threads), updates=1, rollout_steps=2)
@@ -181,6 +182,27 @@ def test_acting_is_greedy_except_when_exploring(batch, exploration, low, high):
     learner = trainer(batch, choose_hardware("cpu"), exploration=exploration).learner
     rollout = learner.play(EpisodeStream(batch, [1], 0, Purpose.TRAINING).start())
     assert low <= (rollout.actions == rollout.logits.argmax(-1)).float().mean() <= high
+
+
+def test_ppo_samples_from_its_policy(batch):
+    learner = trainer(batch, choose_hardware("cpu"), learner="ppo").learner
+    actions = learner.act(torch.tensor([0.6, 0.3, 0.1]).log().repeat(5000, 1), learner.random)
+    assert np.bincount(actions) / 5000 == pytest.approx([0.6, 0.3, 0.1], abs=0.02)
+
+
+def test_ppo_learns_from_each_step_once_an_epoch_starting_from_the_acting_policy(batch):
+    options = {"epochs": 2, "minibatches": 2}
+    learner = trainer(
+        batch, choose_hardware("cpu", "fp32"), learner="ppo", learner_settings=options
+    ).learner
+    rollout = learner.play(EpisodeStream(batch, [1], 0, Purpose.TRAINING).start())
+    batches = list(learner.batches(rollout))
+    assert [len(each.actions) for each in batches] == [2, 1, 2, 1]
+    for epoch in (batches[:2], batches[2:]):
+        values = torch.cat([each.values for each in epoch]).flatten().sort().values
+        torch.testing.assert_close(
+            values, rollout.values[:-1].flatten().sort().values, atol=1e-4, rtol=0
+        )
 
 
 def test_a_loss_that_is_not_finite_stops_training(batch):

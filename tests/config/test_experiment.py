@@ -1,14 +1,13 @@
 import re
+from datetime import date
+from pathlib import Path
 
 import pytest
+from conftest import SMOKE, edit
 
-from crlmaze.analysis.data import load_results
 from crlmaze.config import Experiment
 from crlmaze.errors import InputError
-from crlmaze.files import SHIPPED
-from crlmaze.grid.plan import Plan
-from crlmaze.inputs import parse_yaml
-from crlmaze.runs.identity import code_digest
+from crlmaze.inputs import Layer, parse_yaml, read_yaml
 from crlmaze.runs.progress import training_steps
 from crlmaze.wad.description import load_scenario
 
@@ -77,11 +76,96 @@ def test_a_sweep_inherits_each_scenarios_settings():
     assert slow.options == sweep.job("light", "sup").options | {"strength": 1}
 
 
-def test_a_slice_resolves_to_the_same_job():
-    whole = experiment("override: {strength: 3, instances: 4}")
-    job = whole.job("all", "unsup")
-    layer = parse_yaml(str(whole.slice(job, "cpu")), "slice")
-    assert Experiment([layer], base=False).job("all", "unsup") == job
+def test_what_an_overlay_sets_wins_over_table_5():
+    mine = experiment(
+        "training: {updates: 5, learning_rate: 1e-3}\nstrategy_settings: {sup: {strength: 1}}"
+    )
+    for scenario in TABLE_5:
+        jobs = [mine.job(scenario, strategy) for strategy in STRATEGIES]
+        assert {(job.training.updates, job.training.learning_rate) for job in jobs} == {(5, 1e-3)}
+        assert jobs[1].options["strength"] == 1 and jobs[2].options["strength"] > 1
+
+
+def test_an_overlays_own_exceptions_win_over_its_general_values():
+    mine = experiment(
+        "{scenarios: light, training: {updates: 5},"
+        " scenario_settings: {light: {training: {updates: 6}}}}"
+    )
+    assert [mine.job(scenario, "sup").training.updates for scenario in ("light", "all")] == [6, 5]
+
+
+def test_an_edit_of_config_yaml_that_table_5_would_shadow_is_refused(working_copy):
+    edit("config/config.yaml", "  learning_rate: 2e-4\n", "  learning_rate: 1e-3\n")
+    with pytest.raises(
+        InputError, match=r"config.yaml: training.learning_rate: has no effect.*`override`"
+    ):
+        Experiment()
+    assert experiment("scenarios: tiny").job("tiny", "sup").training.learning_rate == 1e-3
+
+
+def test_a_reduced_files_override_shrinks_a_users_file_but_never_the_command_line():
+    layers = [read_yaml(SMOKE), parse_yaml("training: {updates: 70}", "mine.yaml")]
+    assert Experiment(layers).notes == [
+        f"mine.yaml: training.updates: has no effect, since {SMOKE}: override.updates wins"
+    ]
+    with pytest.raises(InputError, match="has no effect"):
+        Experiment([layers[0], layers[1]._replace(source="--config")])
+
+
+def test_ordinary_files_are_accepted(tmp_path, cli):
+    assert experiment("results_dir: 2027-01-05").config.results_dir == Path("2027-01-05")
+    assert (
+        Experiment([Layer("--config", {"results_dir": date(2027, 1, 5)})]).config.results_dir.name
+        == "2027-01-05"
+    )
+    (tmp_path / "comments.yaml").write_text("# seeds: 3\n")
+    assert "of 200 runs" in cli("status", "--config", tmp_path / "comments.yaml")
+
+
+def test_arguments_for_a_class_as_snakemake_passes_them():
+    given = {"optimiser_settings": {"eps": "1e-5", "amsgrad": "True", "betas": ["0.5", "0.9"]}}
+    training = Experiment([Layer("--config", {"override": given})]).job("all", "sup").training
+    assert training.optimiser_settings == {"eps": 1e-5, "amsgrad": True, "betas": [0.5, 0.9]}
+
+
+def test_lists_make_a_sweep():
+    mine = experiment(
+        "{strategies: [s, naive],"
+        " strategy_settings: {s: {like: sup, strength: [1e5, 3], terms: [all, first]}}}"
+    )
+    names = [f"s.strength-{x}.terms-{y}" for x in (100000, 3) for y in ("all", "first")]
+    assert mine.config.strategies == [*names, "naive"] and list(mine.sweeps["s"]) == names
+    sup = mine.job("light", "sup").options
+    assert mine.job("light", names[3]).options == sup | {"strength": 3, "terms": "first"}
+    swept = experiment("strategy_settings: {sup: {learning_rate: [1e-4, 1e-3]}}")
+    assert swept.job("all", "sup.learning_rate-0.001").training.learning_rate == 1e-3
+
+
+@pytest.mark.parametrize(
+    ("base", "method", "message"),
+    [
+        ("Strategy", "before_map_change", "would never be called; derive from Supervised"),
+        ("Strategy", "chooser", "derive from Switching"),
+        ("Strategy", "after_updates", "did you mean after_update?"),
+        ("Strategy", "on_task_end", "the hooks are"),
+        ("Joint, Supervised", "before_map_change", "maps never change"),
+    ],
+)
+def test_a_hook_that_would_never_be_called_is_refused(tmp_path, base, method, message):
+    text = f"from crlmaze.strategies.base import *\nclass A({base}):\n    def {method}(self): ...\n"
+    (tmp_path / "mine.py").write_text(text)
+    with pytest.raises(InputError, match=re.escape(message)):
+        experiment(f"strategy_settings: {{a: {{class: '{tmp_path}/mine.py:A'}}}}")
+
+
+def test_a_helper_may_have_any_name(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from crlmaze.strategies.base import *\nclass A(Strategy):\n"
+        "    def on_alarm(self): ...\n    def after_update(self, rollout): self.on_alarm()\n"
+    )
+    assert experiment(f"strategy_settings: {{a: {{class: '{tmp_path}/mine.py:A'}}}}").job(
+        "all", "a"
+    )
 
 
 @pytest.mark.parametrize(
@@ -114,6 +198,21 @@ def test_a_slice_resolves_to_the_same_job():
         ("strategy_settings: {supp: {strength: 1}}", "did you mean 'sup'?"),
         ("strategy_settings: {a: {like: b}, b: {like: a}}", "like: unknown strategy"),
         ("strategy_settings: {a: {class: 'none.py:A'}}", "a.class: none.py: no such file"),
+        ("maps_dir: mpas", "maps_dir: mpas is not a folder"),
+        ("titles: {supp: Sup}", "titles.supp: unknown name 'supp'; did you mean 'sup'?"),
+        ("evaluation: {refresh_steps: all}", "allowed: episode, or 0 to 100,000"),
+        ("scenario_settings: {Light: {}, light: {}}", "'light' appears twice"),
+        ("titles: {on: a, yes: b}", "the key 'yes' appears twice"),
+        (
+            "training: {network: resnet}",
+            "unknown network 'resnet'; allowed: paper, impala, or FILE",
+        ),
+        ("training: {learner_settings: {epochs: 2}}", "learner_settings.epochs: unknown key"),
+        ("training: {learner: ppo, exploration: 0.3}", "learner ppo does not use it"),
+        ("{strategies: bank, training: {network: impala}}", "bank works only with network: paper"),
+        ("{training: {updates: 5}, override: {updates: 6}}", "training.updates: has no effect"),
+        ("strategy_settings: {sup: {strength: [1, 1.0]}}", "two values of this sweep are the same"),
+        ("strategy_settings: {sup: {strength: []}}", "a sweep needs 1 to 1,000 combinations"),
         ("strategy_settings: {a: {class: l2}}", "strategy_settings.a.pull: is required"),
     ],
 )
@@ -127,22 +226,3 @@ def test_a_fault_in_a_users_strategy_names_its_line(tmp_path):
     (tmp_path / "mine.py").write_text("x = 1\nimport nothing_like_this\n")
     with pytest.raises(InputError, match=r"mine.py: line 2: ModuleNotFoundError"):
         experiment(f"strategy_settings: {{a: {{class: '{tmp_path}/mine.py:A'}}}}")
-
-
-def test_code_is_hashed_without_comments_docstrings_or_layout(tmp_path):
-    texts = [
-        "def f(x):\n    return x + 1",
-        '"""A."""\n# b\ndef f( x ):\n  "c"\n  return (x+1)',
-        "def f(x):\n    return x + 2",
-    ]
-    paths = [tmp_path / f"{index}.py" for index in range(3)]
-    for path, text in zip(paths, texts, strict=True):
-        path.write_text(text)
-    plain, commented, changed = map(code_digest, paths)
-    assert plain == commented != changed
-
-
-def test_new_runs_can_be_pooled_with_the_published_ones():
-    plan = Plan(Experiment())
-    published = load_results(SHIPPED / "results/published").stored
-    assert all(plan.settings_match(run, evaluation) for _, run, evaluation in published)

@@ -1,226 +1,354 @@
-"""After each kind of edit to a finished grid, what real Snakemake would do again."""
+"""After each kind of edit to a finished grid: what is done again, and that nothing is lost."""
 
 import json
 import os
 import shutil
-from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
-import torch
-from conftest import CRLMAZE, SNAKEMAKE, TINY, make_working_copy, planned, run
+from conftest import (
+    SNAKEMAKE,
+    TINY,
+    contents,
+    edit,
+    forget_code,
+    make,
+    make_working_copy,
+    needs,
+    plan_of,
+    planned,
+    planned_run,
+    run,
+)
 
 from crlmaze.analysis.data import load_results
-from crlmaze.errors import DamagedRunError, InputError
-from crlmaze.files import PACKAGE
-from crlmaze.runs.checkpoints import load_weights
+from crlmaze.errors import DivergedError, InputError, NewerFormatError
+from crlmaze.grid.jobs import Machine
+from crlmaze.grid.selection import own_runs
+from crlmaze.runs import store
+from crlmaze.runs.records import Run
+from crlmaze.scoring import Scorer
 
 pytestmark = pytest.mark.xdist_group("reruns")
 
 MINE = """
 scenarios: [tiny, other]
 strategies: [naive, anchor]
+training: {network: "small.py:Small"}
 strategy_settings:
   anchor: {class: "examples/slow_anchor.py:SlowAnchor", every: 2}
 """
-CONFIG = ["--configfile", "config/smoke.yaml", "mine.yaml"]
+FILES = ["config/smoke.yaml", "mine.yaml"]
+CONFIG, OPTIONS = ["--configfile", *FILES], [word for file in FILES for word in ("--config", file)]
 RUNS = Path("results/smoke/runs")
-EVERY = {
-    f"{scenario}/{strategy}/0" for scenario in ("tiny", "other") for strategy in ("naive", "anchor")
-}
+NAIVE, ITS_FOLDER = Run("tiny", "naive", 0), RUNS / "tiny/naive/seed0"
+TINYS, OTHERS = ({f"{s}/naive/0", f"{s}/anchor/0"} for s in ("tiny", "other"))
+ANCHORS, EVERY = {"tiny/anchor/0", "other/anchor/0"}, TINYS | OTHERS
+MACHINE = Machine("cpu", [], 1)
+
+
+def plan(given=""):
+    return plan_of(*FILES, given=given)
+
+
+def each(names, need):
+    return dict.fromkeys(names, need)
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     folder = make_working_copy(tmp_path_factory.mktemp("reruns"))
-    (folder / "maps/other.yaml").write_text(TINY + "  - {test_only: true, light: 99}\n")
+    other = TINY.replace("RROCK11", "BRICK7") + "  - {test_only: true, light: 99}\n"
+    (folder / "maps/other.yaml").write_text(other)
     (folder / "mine.yaml").write_text(MINE)
-    run([*SNAKEMAKE, "unpublished", *CONFIG, "--cores", "2"], folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        forget_code()
+        make(plan())
     return folder
 
 
 @pytest.fixture(autouse=True)
 def copy(finished, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(finished, tmp_path / "copy"))
+    forget_code()
 
 
-def redone(*arguments, **options):
-    """The runs that would be trained, and those that would only be evaluated."""
-    output = run([*SNAKEMAKE, "-n", *CONFIG, *arguments], **options)
-    trained, evaluated = planned(output, "train"), planned(output, "evaluate")
-    assert trained <= evaluated
-    return trained, evaluated - trained
-
-
-def edit(path, old, new):
-    text = Path(path).read_text()
-    assert old in text
-    Path(path).write_text(text.replace(old, new))
-
-
-def test_a_users_strategy_has_trained():
+def test_a_users_strategy_and_network_have_trained():
     log = load_results("results/smoke").log.query("strategy == 'anchor' and scenario == 'tiny'")
     assert log["event"].tolist() == ["", "consolidation"] * 4 and log["penalty"].max() > 0
 
 
 @pytest.mark.parametrize(
-    ("setting", "trained", "evaluated"),
+    ("given", "expected"),
     [
-        (
-            "scenario_settings={tiny: {training: {discount: 0.9}}}",
-            {"tiny/naive/0", "tiny/anchor/0"},
-            set(),
-        ),
-        ("strategy_settings={anchor: {pull: 1}}", {"tiny/anchor/0", "other/anchor/0"}, set()),
-        ("strategy_settings={sup: {strength: 1}}", set(), set()),
-        ("seeds=2", {run.replace("/0", "/1") for run in EVERY}, set()),
-        ("evaluation={episodes: 3}", set(), EVERY),
+        ("scenario_settings: {tiny: {training: {discount: 0.9}}}", each(TINYS, "training")),
+        ("strategy_settings: {anchor: {pull: 1}}", each(ANCHORS, "training")),
+        ("strategy_settings: {sup: {strength: 1}}", {}),
+        ("seeds: 2", each([name.replace("/0", "/1") for name in EVERY], "training")),
+        ("evaluation: {episodes: 3}", each(EVERY, "evaluation")),
     ],
 )
-def test_a_setting_reruns_exactly_what_depends_on_it(setting, trained, evaluated):
-    assert redone("--config", setting) == (trained, evaluated)
+def test_a_setting_reruns_exactly_what_depends_on_it(given, expected):
+    assert needs(plan(given)) == expected
 
 
 def test_a_map_reruns_exactly_what_depends_on_it():
     edit("maps/tiny.yaml", "RROCK19", "RROCK13")
     edit("maps/other.yaml", "light: 99", "light: 98")
-    assert redone() == ({"tiny/naive/0", "tiny/anchor/0"}, {"other/naive/0", "other/anchor/0"})
-    shutil.rmtree("results/smoke/wads")
-    assert redone() == ({"tiny/naive/0", "tiny/anchor/0"}, {"other/naive/0", "other/anchor/0"})
+    assert needs(plan()) == each(TINYS, "training") | each(OTHERS, "evaluation")
 
 
-def test_times_comments_cores_and_deletions_rerun_nothing():
-    for path in [*Path().glob("*/*.yaml"), Path("examples/slow_anchor.py")]:
-        path.write_text(path.read_text() + "\n# a comment\n")
-    for age, path in enumerate(sorted(Path("results").rglob("*"))):
-        os.utime(path, (1e9 + age, 1e9 + age))
-    for folder in [".snakemake", *RUNS.glob("*/*/*/weights")]:
+def test_without_weights_only_another_evaluation_needs_training():
+    for folder in RUNS.glob("*/*/*/weights"):
         shutil.rmtree(folder)
-    assert redone("--cores", "7") == (set(), set())
-    shutil.rmtree("results/smoke/wads")
-    assert redone() == (set(), set())
-    assert redone("--config", "evaluation={episodes: 3}") == (EVERY, set())
+    assert needs(plan()) == {}
+    assert needs(plan("evaluation: {episodes: 3}")) == each(EVERY, "training")
+    before = contents(RUNS)
+    with pytest.raises(InputError, match="cannot be evaluated again, and stays as it is"):
+        planned_run(plan(), NAIVE).evaluate(plan().state(NAIVE).stored.evaluation.time, MACHINE)
+    assert contents(RUNS) == before
 
 
-def test_changes_to_code_and_engine(tmp_path):
-    package = shutil.copytree(PACKAGE, tmp_path / "site/crlmaze")
-    for name in ("config", "maps"):
-        shutil.copytree(name, package / "shipped" / name)
-    options = {"env": os.environ | {"PYTHONPATH": str(package.parent)}}
-    edit(package / "analysis/figures.py", "colorblind", "deep")
-    edit(package / "agent/a2c.py", "# Unscaled.", "# Raw.")
-    edit("examples/slow_anchor.py", "== 0", "== 1")
-    assert redone(**options) == ({"tiny/anchor/0", "other/anchor/0"}, set())
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("mine.yaml", "every: 2", "every: 3"),
+        ("maps/tiny.yaml", "RROCK19", "RROCK13"),
+        ("examples/slow_anchor.py", "== 0", "== 1"),
+        ("config/smoke.yaml", "episodes: 2", "episodes: 3"),
+    ],
+)
+def test_changing_back_returns_the_first_results(file, old, new):
+    one, folder = "{scenarios: tiny, strategies: anchor}", RUNS / "tiny/anchor/seed0"
+    first = contents(folder)
+    edit(file, old, new)
+    make(plan(one))
+    assert (folder / "evaluation.json").read_bytes() != first[Path("evaluation.json")]
+    edit(file, new, old)
+    assert needs(plan()) == {"tiny/anchor/0": "restoring"}
+    assert len(own_runs(plan()).stored) == 4
+    make(plan(one))
+    assert contents(folder).items() >= first.items() and needs(plan()) == {}
 
-    (engine := package.parent / "vizdoom-9.dist-info").mkdir()
-    (engine / "METADATA").write_text("Name: vizdoom\nVersion: 9\n")
-    (package.parent / "vizdoom").symlink_to(distribution("vizdoom").locate_file("vizdoom"))
-    assert redone(**options) == (EVERY, set())
-    shutil.rmtree(engine)
-    edit(package / "agent/a2c.py", "huber_loss", "mse_loss")
-    assert redone(**options) == (EVERY, set())
+
+def test_the_old_run_stays_in_place_until_a_forced_one_is_whole():
+    first, state = contents(ITS_FOLDER), plan().state(NAIVE)
+    job = planned_run(plan(), NAIVE)
+    for _attempt in range(2):
+        job.train(state.trained.record.time, MACHINE, 99)
+    assert contents(ITS_FOLDER) == first and len(plan().place(NAIVE).folders()) == 2
+    job.evaluate(state.stored.evaluation.time, MACHINE)
+    assert plan().state(NAIVE).trained.record.time > state.trained.record.time
+    assert contents(plan().place(NAIVE).folders()[1]) == first
 
 
-def test_used_as_a_module_without_our_profile():
-    Path("outer.smk").write_text(
-        'module crlmaze:\n    snakefile: "workflow/Snakefile"\n    config: config\n'
-        "use rule * from crlmaze\n"
+def while_steps_are_left(function, left):
+    return lambda *arguments: (next(left), function(*arguments))
+
+
+@pytest.mark.parametrize("given", ["training: {discount: 0.9}", "evaluation: {episodes: 3}"])
+def test_a_swap_that_is_interrupted_at_any_step_loses_neither_version(given, monkeypatch, tmp_path):
+    changed = f"{{scenarios: tiny, strategies: naive, {given}}}"
+    make(plan(changed))
+    shutil.copytree(RUNS, tmp_path / "swapped")
+    for steps in range(99):
+        shutil.rmtree(RUNS)
+        shutil.copytree(tmp_path / "swapped", RUNS)
+        place, stored, left = plan().place(NAIVE), plan().state(NAIVE).stored, iter(range(steps))
+        with monkeypatch.context() as patch:
+            for owner, name in ((Path, "rename"), (store, "write_atomic")):
+                patch.setattr(owner, name, while_steps_are_left(getattr(owner, name), left))
+            try:
+                place.put_in_place(stored)
+                break
+            except StopIteration:
+                pass
+        assert plan().state(NAIVE).stored and plan(changed).state(NAIVE).stored
+        planned_run(plan(), NAIVE).evaluate(0, MACHINE)
+        assert needs(plan()) == {}
+    assert steps >= 2 and needs(plan()) == {}
+
+
+def test_superseded_runs_are_listed_and_removed_only_on_request(cli):
+    (ITS_FOLDER / "notes.txt").write_text("mine")
+    size = sum(map(len, contents(ITS_FOLDER).values())) / 1e6
+    edit(
+        "mine.yaml",
+        "training: {",
+        "scenario_settings: {tiny: {naive: {discount: 0.9}}}\ntraining: {",
     )
-    assert redone("--snakefile", "outer.smk") == (set(), set())
-    assert redone("--snakefile", "outer.smk", "--config", "evaluation={episodes: 3}") == (
-        set(),
-        EVERY,
-    )
-
-
-def test_published_runs_can_be_skipped():
-    shutil.move(RUNS / "tiny/naive", "results/published/tiny/naive")
-    shutil.move(RUNS / "tiny/anchor", "results/published/studies/tiny/anchor")
-    shutil.rmtree(RUNS / "other/anchor")
-    output = run([*SNAKEMAKE, "unpublished", "-n", *CONFIG])
-    assert planned(output, "train") == planned(output, "evaluate") == {"other/anchor/0"}
-
-
-def test_forcing_a_run_evaluates_it_again():
-    assert redone("--forcerun", RUNS / "tiny/naive/seed0/run.json") == ({"tiny/naive/0"}, set())
-
-
-def test_progress_counts_the_targets_runs_and_a_forced_one_as_unfinished():
-    forced, other = (RUNS / f"tiny/{name}/seed0/matrix.csv" for name in ("naive", "anchor"))
-    assert "1 of 2 runs finished" in run([*SNAKEMAKE, forced, other, *CONFIG, "--forcerun", forced])
+    make(plan())
+    old = plan().place(NAIVE).folders()[1]
+    assert cli("superseded", *OPTIONS).startswith(f"{size:9.1f} MB  {old}\n")
+    assert "Superseded runs: 1," in cli("status", *OPTIONS)
+    # Under the first settings it is the run that is wanted.
+    back = ["--set", "scenario_settings={tiny: {naive: {discount: 0.99}}}"]
+    assert "Removed: 0," in cli("superseded", "--remove", *OPTIONS, *back)
+    assert "Removed: 1," in cli("superseded", "--remove", *OPTIONS)
+    assert contents(old) == {Path("notes.txt"): b"mine"} and needs(plan()) == {}
 
 
 def test_damaged_files_are_left_out_and_made_again():
-    matrix, log = RUNS / "tiny/naive/seed0/matrix.csv", RUNS / "other/naive/seed0/log.csv"
+    matrix, log = ITS_FOLDER / "matrix.csv", RUNS / "other/naive/seed0/log.csv"
     originals = {path: path.read_bytes() for path in (matrix, log)}
     matrix.write_bytes(originals[matrix][:-3])
     log.write_bytes(originals[log].replace(b"\n2,", b"\n7,"))
     with pytest.warns(UserWarning, match="is damaged"):
         assert load_results("results/smoke").runs["strategy"].tolist() == ["anchor"] * 2
-    assert redone() == ({"other/naive/0"}, {"tiny/naive/0"})
-    run([*SNAKEMAKE, "unpublished", *CONFIG])
+    assert needs(plan()) == {"other/naive/0": "training", "tiny/naive/0": "evaluation"}
+    make(plan())
     assert {path: path.read_bytes() for path in originals} == originals
 
 
-def test_damaged_weights_are_never_evaluated():
-    weights = RUNS / "tiny/naive/seed0/weights/map1.pt"
+def test_damaged_weights_are_never_evaluated(cli):
+    weights = ITS_FOLDER / "weights/map1.pt"
     weights.write_bytes(weights.read_bytes()[:-1] + b"x")
-    (RUNS / "tiny/naive/seed0/matrix.csv").unlink()
-    assert "map1.pt is damaged" in run([*CRLMAZE, "evaluate", weights.parents[1]], ok=False)
-    assert redone() == ({"tiny/naive/0"}, set())
+    (ITS_FOLDER / "matrix.csv").unlink()
+    assert "map1.pt is damaged" in cli("evaluate", ITS_FOLDER, *OPTIONS, ok=False)
+    assert needs(plan()) == {"tiny/naive/0": "training"}
 
 
-def test_loading_weights_runs_no_code(tmp_path):
-    class Payload:
-        def __reduce__(self):
-            return Path.touch, (tmp_path / "ran",)
-
-    torch.save({"weight": Payload()}, tmp_path / "weights.pt")
-    with pytest.raises(DamagedRunError):
-        load_weights(tmp_path / "weights.pt")
-    assert not (tmp_path / "ran").exists()
-
-
-def test_one_scenario_leaves_the_others_in_the_tables_and_settings_are_never_mixed():
-    shutil.rmtree(RUNS / "tiny/naive")
-    choice = ["--config", "scenarios=tiny", "scenario_settings={other: {anchor: {pull: 5}}}"]
-    output = run([*SNAKEMAKE, "figures", *CONFIG, *choice])
-    assert not planned(output, "train")
-    assert "other/anchor/seed0 was made under other settings" in output
-    table = Path("results/smoke/tables/table2.md").read_text()
-    assert (
-        "| other | seeds | 1 |  |  | n/a |" in table and "| tiny | seeds | n/a |  |  | 1 |" in table
-    )
-    assert (RUNS / "other/anchor/seed0/matrix.csv").exists()
+def test_an_edit_after_planning_is_not_stored_as_the_planned_run():
+    anchor = Run("tiny", "anchor", 1)
+    job = planned_run(plan(), anchor)
+    edit("examples/slow_anchor.py", "== 0", "== 1")
+    with pytest.raises(InputError, match="edited since it was planned"):
+        job.train(0, MACHINE, 99)
 
 
 def test_reduced_and_full_runs_never_replace_each_other():
-    output = run([*SNAKEMAKE, *CONFIG, "--config", "reduced=false"], ok=False)
-    assert "holds a reduced run, which these settings would replace" in output
+    with pytest.raises(InputError, match="holds a reduced run, which these settings would replace"):
+        plan("reduced: false").refuse_needless_training(NAIVE)
 
 
 def test_a_run_from_a_later_release_is_not_touched():
-    path = RUNS / "tiny/naive/seed0/run.json"
+    path = ITS_FOLDER / "run.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
-    assert "written by a newer CRLMaze" in run([*SNAKEMAKE, *CONFIG], ok=False)
+    with pytest.raises(NewerFormatError, match="written by a newer CRLMaze"):
+        needs(plan())
 
 
-def test_a_diverging_run_stops_alone_and_the_rest_can_be_published():
-    settings = [
-        *("scenarios=tiny", "results_dir=results/full", "reduced=false"),
-        "strategy_settings={anchor: {learning_rate: 1e30}}",
+def shown(selection):
+    return {"/".join(map(str, stored.key)) for stored in selection.stored}
+
+
+def test_tables_hold_the_configured_seeds_and_settings_of_every_scenario():
+    make(plan("{scenarios: tiny, strategies: naive, first_seed: 100}"))
+    selection = own_runs(plan("{scenarios: tiny, scenario_settings: {other: {anchor: {pull: 5}}}}"))
+    assert shown(selection) == EVERY - {"other/anchor/0"}
+    assert selection.left_out == [
+        f"{RUNS}/other/anchor/seed0 was made under other settings, or with other code",
+        f"{RUNS}/tiny/naive/seed100 is not of the configured seeds",
     ]
-    output = run([*SNAKEMAKE, *CONFIG, "--config", *settings], ok=False)
-    assert "error: the loss is nan at update 2" in output
-    publish = [*CRLMAZE, "publish", "--config", "config/smoke.yaml", "--config", "mine.yaml"]
-    assert "reduced settings are not published" in run(publish, ok=False)
-    publish += [word for setting in settings for word in ("--set", setting)]
-    assert "1 runs added" in run(publish) and "0 runs added" in run(publish)
-    assert load_results("results/published").runs["strategy"].tolist() == ["naive"]
-    assert not list(Path("results/published").rglob("*.pt"))
+    assert shown(own_runs(plan("strategies: anchor"), only_chosen=True)) == ANCHORS
 
-    shutil.copytree(RUNS / "tiny/naive/seed0", "results/published/tiny/naive/seed1")
-    with pytest.warns(UserWarning, match="is a copy"):
-        assert len(load_results("results/published").runs) == 1
-    with pytest.raises(InputError, match="no finished runs"):
-        load_results("config")
+
+def test_seeds_from_before_and_after_an_edit_are_never_pooled():
+    edit("examples/slow_anchor.py", "== 0", "== 1")
+    make(plan("{scenarios: tiny, strategies: anchor, first_seed: 1}"))
+    assert shown(own_runs(plan("{seeds: 2, strategies: anchor}"), True)) == {"tiny/anchor/1"}
+    with pytest.raises(InputError, match="or with different code"):
+        load_results("results/smoke")
+
+
+def test_a_failed_run_is_named_wherever_it_is_lacking(cli):
+    given = "{scenarios: tiny, seeds: 2, strategy_settings: {anchor: {learning_rate: 1e30}}}"
+    with pytest.raises(DivergedError):
+        make(plan(given))
+    lacking = {str(run): error[:19] for run, error in own_runs(plan(given)).lacking.items()}
+    assert lacking == {
+        "tiny/anchor/seed0": "the loss is nan at ",
+        **each(["tiny/anchor/seed1", "tiny/naive/seed1", "other/naive/seed1"], ""),
+    }
+    Path("given.yaml").write_text(given)
+    status = cli("status", *OPTIONS, "--config", "given.yaml")
+    assert "1 failed" in status and "tiny/anchor/seed0: failed: the loss is nan" in status
+    assert needs(plan()) == {}
+
+
+def test_published_runs_stand_in_when_something_new_is_compared_with_them():
+    shutil.move(RUNS / "tiny/naive", "results/published/tiny/naive")
+    assert needs(plan()) == {} and [s.key for s in own_runs(plan()).stored if s.published] == [
+        NAIVE
+    ]
+    for reproducing in ("strategies: naive", "use_published: false"):
+        assert needs(plan(reproducing)) == {"tiny/naive/0": "training"}
+    assert "tiny/naive/0" in needs(plan("evaluation: {episodes: 3}"))
+
+
+def test_outside_scores_enter_the_tables_and_are_never_trained():
+    scorer, folder = Scorer("tiny", episodes=2, resolution="160x120"), RUNS / "tiny/theirs/seed0"
+    for map in (1, 2):
+        scorer.score(lambda frame: 0, map)
+        scorer.save(folder)
+        assert (folder / "run.json").exists() == (map == 2)
+    compared = "{scenarios: tiny, strategies: [naive, theirs]}"
+    assert needs(plan(compared)) == {} and "tiny/theirs/0" in shown(own_runs(plan(compared)))
+    assert "tiny/theirs/0" not in shown(own_runs(plan("evaluation: {episodes: 3}")))
+    for elsewhere, message in (
+        (ITS_FOLDER, "a run of the workflow"),
+        (folder.with_name("seed1"), "belong in runs/tiny/<name>/seed0"),
+    ):
+        with pytest.raises(InputError, match=message):
+            scorer.save(elsewhere)
+
+
+def jobs(*arguments, **options):
+    """The runs that real Snakemake has planned each rule for."""
+    output = run([*SNAKEMAKE, *arguments], **options)
+    found = {rule: planned(output, rule) for rule in ("train", "reuse", "evaluate", "restore")}
+    return {rule: names for rule, names in found.items() if names}
+
+
+def test_snakemake_reruns_nothing_for_times_comments_cores_or_deletions():
+    for path in [*Path().glob("*/*.yaml"), Path("examples/slow_anchor.py")]:
+        path.write_text(path.read_text() + "\n# a comment\n")
+    for age, path in enumerate(sorted(Path().rglob("*"), reverse=True)):
+        os.utime(path, (2e9 + age, 2e9 + age))
+    for folder in RUNS.glob("*/*/*/weights"):
+        shutil.rmtree(folder)
+    assert jobs("-n", "--cores", "7", *CONFIG) == {}
+    shutil.rmtree(".snakemake")
+    assert jobs("-n", "-R", "evaluate", *CONFIG) == {"evaluate": EVERY}
+
+
+def test_snakemake_forces_and_restores_a_run_that_is_named_as_a_target():
+    one, matrix = ["--config", "scenarios=tiny", "strategies=naive"], ITS_FOLDER / "matrix.csv"
+    first = contents(ITS_FOLDER)
+    output = run([*SNAKEMAKE, matrix, RUNS / "tiny/anchor/seed0/matrix.csv", "-F", "-n", *CONFIG])
+    assert planned(output, "train") == planned(output, "evaluate") == TINYS
+    output = run([*SNAKEMAKE, matrix, "-R", "evaluate", *CONFIG, *one])
+    assert "0 of 1 runs finished" in output and not planned(output, "train")
+    assert (ITS_FOLDER / "evaluation.json").read_bytes() != first[Path("evaluation.json")]
+
+    make(plan("{scenarios: tiny, strategies: naive, training: {discount: 0.9}}"))
+    shutil.rmtree(".snakemake")
+    assert jobs(matrix, *CONFIG, *one) == {"restore": {"tiny/naive/0"}}
+    assert (ITS_FOLDER / "run.json").read_bytes() == first[Path("run.json")]
+
+
+def test_snakemake_trains_once_for_names_with_equal_settings():
+    names = (
+        "strategy_settings={again: {like: naive}, a: {like: naive, discount: 0.5}, b: {like: a}}"
+    )
+    found = jobs(
+        "unpublished", *CONFIG, "--config", "scenarios=tiny", "strategies=again,a,b", names
+    )
+    assert (found["train"], found["reuse"]) == ({"tiny/a/0"}, {"tiny/again/0", "tiny/b/0"})
+    logs = {
+        name: (RUNS / f"tiny/{name}/seed0/log.csv").read_text()
+        for name in ("naive", "again", "a", "b")
+    }
+    assert logs["naive"] == logs["again"] != logs["a"] == logs["b"]
+    assert len(load_results("results/smoke").runs) == 7
+
+
+def test_used_as_a_module_it_takes_the_importers_config():
+    Path("outer.smk").write_text(
+        "configfile: 'config/smoke.yaml'\nconfigfile: 'mine.yaml'\n"
+        "config['scenario_settings'] = {'tiny': {'naive': {'discount': 0.9}}}\n"
+        'module crlmaze:\n    snakefile: "workflow/Snakefile"\n    config: config\n'
+        "use rule * from crlmaze\n"
+    )
+    assert jobs("-n", "--snakefile", "outer.smk") == each(["train", "evaluate"], {"tiny/naive/0"})

@@ -3,19 +3,22 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import imageio.v3 as imageio
 import pytest
-from conftest import CRLMAZE, SNAKEMAKE, TINY, engines_in, planned, run
+from conftest import CRLMAZE, SNAKEMAKE, TINY, engines_in, make_working_copy, plan_of, planned, run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from crlmaze.analysis.data import load_results
+from crlmaze.errors import InputError
 from crlmaze.files import SHIPPED
+from crlmaze.grid import reports
+from crlmaze.grid.rules import _refuse_repeated_flags
 from crlmaze.grid.working_copy import lay_out
+from crlmaze.runs.film import DEMO_AGENT
 
 SMOKE = ["--configfile", "config/smoke.yaml"]
 shares_smoke = pytest.mark.xdist_group("smoke")
@@ -24,7 +27,7 @@ shares_smoke = pytest.mark.xdist_group("smoke")
 def test_the_default_is_200_runs_seed_by_seed(working_copy):
     output = run([*SNAKEMAKE, "-n", "--cores", "32", "--resources", "gpu=1"])
     assert len(planned(output, "train")) == len(planned(output, "evaluate")) == 200
-    jobs = re.findall(r"^rule \w+:.*?seed=(\d+)\s+priority: (\d+)", output, re.M | re.S)
+    jobs = re.findall(r"^rule \w+:.*?seed=(\d+).*?priority: (\d+)", output, re.M | re.S)
     seeds = [int(seed) for seed, _ in sorted(jobs, key=lambda job: -int(job[1]))]
     assert seeds == sorted(list(range(10)) * 40)
     assert not re.search(r"resources:.*\bgpu=|threads: [2-9]", output)
@@ -50,10 +53,15 @@ def test_bad_settings_and_maps_stop_it_before_any_job(working_copy):
     assert not Path("results").exists()
 
 
-@pytest.mark.parametrize("study", ["same_start", "first_term"])
-def test_a_study_plans_three_runs_a_side(working_copy, study):
-    output = run([*SNAKEMAKE, "-n", "--configfile", f"config/studies/{study}.yaml"])
-    assert len(planned(output, "train")) == 6
+@pytest.mark.parametrize("flags", ["--config a=1 --config b=2", "--configfile=a --configfiles b"])
+def test_a_flag_whose_first_value_snakemake_would_drop_is_refused(flags):
+    with pytest.raises(InputError, match="is given twice"):
+        _refuse_repeated_flags(["snakemake", *flags.split()])
+
+
+@pytest.mark.parametrize(("study", "runs"), [("same_start", 6), ("first_term", 24)])
+def test_a_study_has_three_seeds_a_side(working_copy, study, runs):
+    assert len(plan_of(f"config/studies/{study}.yaml").runs) == runs
 
 
 @pytest.fixture(scope="module")
@@ -115,22 +123,11 @@ def test_the_smoke_grid_end_to_end(smoke):
 
 
 @shares_smoke
-def test_the_command_line_gives_the_workflows_result(smoke, tmp_path):
-    options = ["--config", SHIPPED / "config/smoke.yaml", "--threads", "2"]
-    train = [
-        *CRLMAZE,
-        "train",
-        "--scenario",
-        "Texture",
-        "--strategy",
-        "CRL-Unsup",
-        "--out",
-        tmp_path,
-        *options,
-    ]
-    run(train, smoke[0])
-    run([*CRLMAZE, "evaluate", tmp_path, *options], smoke[0])
-    assert "choose another folder" in run([*train, "--seed", "1"], smoke[0], ok=False)
+def test_the_command_line_gives_the_workflows_result(smoke, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(smoke[0])
+    options = ["--config", "config/smoke.yaml", "--threads", "2"]
+    cli("train", "--scenario", "Texture", "--strategy", "CRL-Unsup", "--out", tmp_path, *options)
+    cli("evaluate", tmp_path, *options)
     for name in ("log.csv", "episodes.csv", "matrix.csv"):
         assert (tmp_path / name).read_bytes() == (
             smoke[0] / "results/smoke/runs/texture/unsup/seed0" / name
@@ -153,39 +150,33 @@ def test_report_status_and_tensorboard(smoke):
 
 @shares_smoke
 @pytest.mark.parametrize("suffix", ["gif", "mp4"])
-def test_recording(smoke, tmp_path, suffix):
-    film, folder = tmp_path / f"agent.{suffix}", smoke[0] / "results/smoke/runs/texture/sup/seed0"
-    run(
-        [
-            *CRLMAZE,
-            "record",
-            folder,
-            "--out",
-            film,
-            "--steps",
-            "9",
-            "--config",
-            "config/smoke.yaml",
-        ],
-        smoke[0],
-    )
+def test_recording(smoke, tmp_path, suffix, cli, monkeypatch):
+    monkeypatch.chdir(smoke[0])
+    film = tmp_path / f"agent.{suffix}"
+    cli("record", "results/smoke/runs/texture/sup/seed0", "--out", film, "--steps", "9")
     frames = imageio.imread(film, index=...)
     assert frames.shape[:3] == (9, 240, 560) and (frames[0] != frames[-1]).any()
 
 
+def test_the_agent_that_comes_with_the_package_plays_well(working_copy, cli):
+    assert int(cli("record", "--steps", "120").split()[-1]) > 0 and DEMO_AGENT.stat().st_size < 3e6
+    assert imageio.improps("agent.gif").shape[0] == 120
+
+
 def test_the_published_runs_redraw_with_no_training(working_copy):
-    shutil.copytree(SHIPPED / "results/published", "results/published")
+    reports.write(Path("results"), {"tables/table2.md": "of my own runs"}, "", has_own_runs=True)
     output = run([*SNAKEMAKE, "published", "--cores", "1"])
     assert not planned(output, "train") and "Left out" not in output
-    assert Path("results/summary.html").stat().st_size < 1_500_000
+    assert Path("results/tables/table2.md").read_text() == "of my own runs"
+    assert Path("results/published-report/summary.html").stat().st_size < 1_500_000
     assert (
-        Path("results/tables/reproduction.md").read_text()
+        Path("results/published-report/tables/reproduction.md").read_text()
         == (SHIPPED / "docs/reproduction.md").read_text()
     )
 
 
-def test_previewing_a_scenario(working_copy):
-    assert run([*CRLMAZE, "preview", "maps/tiny.yaml"]) == "tiny-preview.png\n"
+def test_previewing_a_scenario(working_copy, cli):
+    assert cli("preview", "maps/tiny.yaml") == "tiny-preview.png\n"
     assert imageio.imread("tiny-preview.png").std() > 30
 
 
@@ -210,9 +201,7 @@ def test_the_benchmark_reports_every_measurement():
 def test_installed_outside_the_checkout(tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
-    # Either way pip builds the wheel, and installs that.
-    package = f"git+{SHIPPED.as_uri()}" if (SHIPPED / ".git").exists() else SHIPPED
-    run([*pip, "install", *offline, "--target", tmp_path / "site", package])
+    run([*pip, "install", *offline, "--target", tmp_path / "site", SHIPPED])
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
     assert "site/crlmaze/shipped" in run(
         [sys.executable, "-c", "import crlmaze.files as f; print(f.SHIPPED)"], **options
@@ -224,12 +213,27 @@ def test_installed_outside_the_checkout(tmp_path):
     assert len((tmp_path / target).read_text().splitlines()) == 5
 
 
-def test_runs_start_seed_by_seed_and_no_more_at_once_than_the_gpu_holds(working_copy, tmp_path):
-    program = tmp_path / "nvidia-smi"
-    program.write_text("#!/bin/sh\necho '0, GPU-a, 1500, 9.0'\n")
-    program.chmod(0o755)
-    targets = [f"results/smoke/runs/tiny/naive/seed{seed}/run.json" for seed in (1, 0)]
-    choice = ["--config", "scenarios=tiny", "strategies=naive", "seeds=2", "override={updates: 1}"]
-    command = [*SNAKEMAKE, *targets, "--cores", "2", "--resources", "gpu=1", *SMOKE, *choice]
-    output = run(command, env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"})
-    assert re.findall(r"seed=(\d)", output) == ["0", "1"] and "Execute 2" not in output
+def test_a_cluster_runs_seed_by_seed_from_a_path_with_a_space(tmp_path):
+    folder = make_working_copy(tmp_path / "my étude")
+    (folder / "venv").symlink_to(sys.prefix)
+    (submit := tmp_path / "submit").write_text('#!/bin/sh\nsh "$1" >&2\necho 1\n')
+    submit.chmod(0o755)
+    output = run(
+        [
+            *(
+                folder / "venv/bin/python",
+                "-m",
+                "snakemake",
+                "unpublished",
+                "--until",
+                "train",
+                *SMOKE,
+            ),
+            *("--config", "scenarios=tiny", "strategies=naive", "seeds=2", "override={updates: 1}"),
+            *("--profile", "workflow/profiles/generic", "--cluster-generic-submit-cmd", submit),
+            *("--jobs", "1", "--seconds-between-status-checks", "1"),
+        ],
+        folder,
+    )
+    assert re.findall(r"seed=(\d)", output) == ["0", "1"]
+    assert len(list(folder.glob("results/smoke/runs/tiny/naive/*/run.json"))) == 2

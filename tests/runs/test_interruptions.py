@@ -4,12 +4,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-import pytest
-import torch
 from conftest import SNAKEMAKE, engines_in, make_working_copy, run, wait_for
-
-from crlmaze.errors import InputError
-from crlmaze.runs.checkpoints import Checkpoint
 
 RUN = Path("results/smoke/runs/tiny/unsup/seed0")
 LOG = Path("results/smoke/logs/train/tiny/unsup/seed0.log")
@@ -17,7 +12,6 @@ COMMAND = [
     *(*SNAKEMAKE, RUN / "matrix.csv", "--cores", "1", "--configfile", "config/smoke.yaml"),
     *("--config", "checkpoint_seconds=0", "override={updates: 9}", "evaluation={episodes: 60}"),
 ]
-CPU = torch.device("cpu")
 
 
 def outcome(folder):
@@ -72,22 +66,3 @@ def test_two_snakemakes_do_not_make_one_run(working_copy):
     finally:
         os.killpg(first.pid, signal.SIGKILL)
         first.wait()
-
-
-def test_a_checkpoint_is_resumed_only_whole_and_under_its_own_settings(tmp_path, capsys):
-    checkpoint = Checkpoint(path := tmp_path / "checkpoint.pt", "key", 0)
-    checkpoint.save({"weights": torch.ones(1000)})
-    whole = path.read_bytes()
-    assert checkpoint.load(CPU)["weights"].sum() == 1000
-    assert Checkpoint(path, "other", 0).load(CPU) is None
-    assert "other settings" in capsys.readouterr().err
-    flipped = whole.replace(torch.ones(1).numpy().tobytes(), bytes(4), 1)
-    for damaged in (whole[:-30], flipped, b""):
-        path.write_bytes(damaged)
-        assert checkpoint.load(CPU) is None
-        assert "is damaged" in capsys.readouterr().err
-
-
-def test_a_state_that_could_not_be_restored_is_refused_at_once(tmp_path):
-    with pytest.raises(InputError, match="Path"):
-        Checkpoint(tmp_path / "checkpoint.pt", "key", 0).save({"strategy": tmp_path})

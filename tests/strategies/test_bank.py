@@ -6,16 +6,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from conftest import game, smoke
+from conftest import game, seeded_network, smoke
 from torch.utils._pytree import tree_leaves
 
+from crlmaze.agent.a2c import A2C
 from crlmaze.agent.hardware import choose_hardware
-from crlmaze.agent.learner import Learner
-from crlmaze.agent.network import Network, seeded_network
+from crlmaze.agent.network import Network
 from crlmaze.config import Experiment
 from crlmaze.envs.batch import Batch
 from crlmaze.inputs import Layer
-from crlmaze.runs.checkpoints import Checkpoint
+from crlmaze.runs.checkpoints import load_weights, save_plain
 from crlmaze.runs.loop import Trainer
 from crlmaze.strategies.bank import Bank, packing, signatures
 from crlmaze.strategies.base import Supervised
@@ -27,7 +27,7 @@ def plain(*greys):
 
 def bank(**options):
     job = smoke(override={"precision": "fp32"}).job("texture", "bank")
-    learner = Learner(job.training, 0, choose_hardware("cpu", "fp32"), fresh_games=None)
+    learner = A2C(job.training, 0, choose_hardware("cpu", "fp32"), fresh_games=None)
     return Bank(learner, Bank.Settings(**job.options | options))
 
 
@@ -109,16 +109,15 @@ def test_one_setting_serves_all_scenarios():
 def test_it_sees_changes_at_once_with_no_signal_and_no_steps_of_its_own(tmp_path):
     settings = {"rollout_steps": 6, "updates": 3, "store_every": 2}
     job = Experiment([Layer("test", {"override": settings})]).job("revisit", "bank")
-    checkpoint = Checkpoint(tmp_path / "checkpoint.pt", "key", 0)
     with Batch(game("revisit"), 20) as batch:
         whole, resumed = (Trainer(job, 100, batch, choose_hardware("cpu")) for _ in range(2))
         assert not isinstance(whole.strategy, Supervised)
         whole.learner._fresh_games = None
         updates = whole.run()
         log = list(islice(updates, 8))
-        checkpoint.save(whole.state())
+        save_plain(tmp_path / "state.pt", whole.state())
         log += islice(updates, 2)
-        resumed.restore(checkpoint.load(torch.device("cpu")))
+        resumed.restore(load_weights(tmp_path / "state.pt"))
         assert list(islice(resumed.run(), 2)) == log[8:]
         torch.testing.assert_close(resumed.strategy.state, whole.strategy.state, rtol=0, atol=0)
 

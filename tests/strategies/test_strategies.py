@@ -5,18 +5,18 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, game, smoke
+from conftest import TINY, smoke
 
 from crlmaze.agent.hardware import choose_hardware
 from crlmaze.agent.penalty import Penalty
 from crlmaze.config import Experiment
-from crlmaze.config.parts import strategy_class
+from crlmaze.config.parts import STRATEGIES
 from crlmaze.envs.batch import Batch
 from crlmaze.errors import InputError
-from crlmaze.inputs import Layer
-from crlmaze.runs.checkpoints import Checkpoint
 from crlmaze.runs.loop import Trainer
+from crlmaze.strategies.agem import without_conflict
 from crlmaze.strategies.base import Supervised
+from crlmaze.strategies.packnet import FREE, PackNet, claim_largest
 from crlmaze.wad.build import compile_scenario
 from crlmaze.wad.description import load_scenario
 
@@ -44,7 +44,7 @@ class TwoWeights:
 
 
 def make(name, **options):
-    kind = strategy_class(name)
+    kind = STRATEGIES.load(name)
     settings = kind.Settings(**Experiment().job("texture", name).options | options)
     return kind(TwoWeights(), settings)
 
@@ -92,6 +92,63 @@ def test_unsup_consolidates_the_latest_saved_pair_once():
     assert (learner.penalty.anchor.tolist(), learner.penalty.stiffness.tolist()) == ([6, 6], [2, 8])
 
 
+def test_synaptic_intelligence_by_hand():
+    strategy = make("si", pull=3, damping=1)
+    learner = strategy.learner
+    learner.penalty.add(torch.ones(2), 2.0)
+    # The loss's own gradients are [-4, 1] and [-2, 1], and both weights move by 1 at each step.
+    for gradient in ([-6.0, -1], [-2.0, 1]):
+        learner.gradient = torch.tensor(gradient)
+        strategy.before_step(None)
+        learner.weights += 1
+        strategy.after_step(None)
+    strategy.before_map_change()
+    assert learner.penalty.stiffness.tolist() == pytest.approx([2 + 3 * 6 / (4 + 1), 2])
+
+
+def test_agem_removes_only_the_part_that_conflicts():
+    reference = torch.tensor([2.0, 0])
+    assert without_conflict(torch.tensor([-3.0, 1]), reference).tolist() == [0, 1]
+    assert without_conflict(torch.tensor([3.0, 1]), reference).tolist() == [3, 1]
+
+
+def test_packnet_by_hand():
+    weights, owners = torch.tensor([[0.1, -5, 1], [2, -3, 0.5]]), torch.full((2, 3), FREE)
+    owners[0, 0] = 0
+    claim_largest(weights, owners, task=1, share=0.4)
+    assert weights.flatten().tolist() == pytest.approx([0.1, -5, 0, 0, -3, 0])
+    assert owners.tolist() == [[0, 1, FREE], [FREE, 1, FREE]]
+    memory = {"owners": {"w": owners}, "unshared": [{"b": 7}]}
+    first, latest = (PackNet.network_for(task, {"w": weights, "b": 8}, memory) for task in (0, 1))
+    assert (first["w"].count_nonzero(), first["b"], latest["w"].count_nonzero(), latest["b"]) == (
+        1,
+        7,
+        3,
+        8,
+    )
+
+
+def test_redo_recycles_dormant_units_and_leaves_the_outputs_as_they_were(batch):
+    job = smoke(override={"every": 1, "dormant_below": 0, "activation": "relu"}).job(
+        "texture", "redo"
+    )
+    made = Trainer(job, 0, batch, choose_hardware("cpu", "fp32"))
+    learner, layer = made.learner, made.learner.network.convolutions[2]
+    batch.start(1, [1, 3])
+    frames = torch.from_numpy(batch.frames)
+    with torch.no_grad():
+        layer.bias[5] = -1e3
+    moment = learner.optimiser.state[layer.weight]["exp_avg"] = torch.ones_like(layer.weight)
+    before = learner.network.linear(learner.network.convolve(frames))
+    was = learner.network.linear.bias.clone()
+    made.strategy.after_update(SimpleNamespace(frames=frames[None]))
+    kept = learner.network.linear.bias == was
+    after = learner.network.linear(learner.network.convolve(frames))
+    torch.testing.assert_close(after[:, kept], before[:, kept])
+    assert layer.bias[5].abs() < 1 and not moment[5].any() and kept.sum() > 64
+    assert not learner.network.linear.weight[:, 5::32].any()
+
+
 def test_replays_reservoir_is_bounded_and_even():
     strategy = make("replay", capacity=200)
     for update in range(100):
@@ -117,31 +174,6 @@ def trainer(batch, name, seed=0):
         "texture", name
     )
     return Trainer(job, seed, batch, choose_hardware("cpu"))
-
-
-@pytest.mark.parametrize(
-    "name", ["sup", "static", "unsup", "multienv", "online_ewc", "l2", "mas", "replay"]
-)
-def test_each_strategy_changes_training_and_resumes_exactly(batch, name, tmp_path):
-    naive, whole = trainer(batch, "naive"), trainer(batch, name)
-    list(naive.run())
-    log = list(whole.run())
-    assert whole.learner.weights.isfinite().all()
-    assert not torch.equal(whole.learner.weights, naive.learner.weights)
-    assert any(update.penalty for update in log) != (name == "multienv")
-
-    checkpoint, resumed, again = (
-        Checkpoint(tmp_path / "checkpoint.pt", "key", 0),
-        trainer(batch, name),
-        [],
-    )
-    for count in (3, 1, 2, 2):
-        again += islice(resumed.run(), count)
-        checkpoint.save(resumed.state())
-        batch.start(2, [7, 8])
-        resumed = trainer(batch, name)
-        resumed.restore(checkpoint.load(torch.device("cpu")))
-    assert again == log and torch.equal(resumed.learner.weights, whole.learner.weights)
 
 
 @pytest.mark.parametrize("name", ["naive", "static", "unsup"])
@@ -170,7 +202,7 @@ def test_sup_estimates_on_the_map_that_is_ending(batch, monkeypatch):
     made, maps = trainer(batch, "sup"), []
     play = made.learner.play
     monkeypatch.setattr(
-        made.learner, "play", lambda games: maps.append(batch.episodes[0].map) or play(games)
+        made.learner, "play", lambda *given: maps.append(batch.episodes[0].map) or play(*given)
     )
     assert [update.update for update in made.run() if update.event] == [4]
     assert maps == [1] * 5 + [2] * 4
@@ -186,12 +218,3 @@ def test_the_same_start_study_shares_initial_weights(batch):
     study = smoke(strategy_settings={"same": {"like": "sup", "class": "sup_same_start"}})
     same = Trainer(study.job("texture", "same"), 5, batch, choose_hardware("cpu"))
     assert torch.equal(same.learner.weights, trainer(batch, "sup", seed=0).learner.weights)
-
-
-def test_the_agent_really_learns():
-    job = Experiment([Layer("test", {"override": {"resolution": "160x120"}})]).job("texture", "sup")
-    with Batch(game("texture"), 20, "160x120") as batch:
-        log = list(islice(Trainer(job, 100, batch, choose_hardware("cpu")).run(), 113))
-    returns = [update.episode_return for update in log if update.episode_return is not None]
-    # Walking into a wall earns -300.
-    assert returns[0] < -400 and max(returns[-3:]) > 0, returns

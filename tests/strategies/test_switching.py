@@ -5,18 +5,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from conftest import game, smoke
+from conftest import forget_code, game, smoke
 
 from crlmaze.agent.hardware import choose_hardware
-from crlmaze.config.parts import configured_class
+from crlmaze.config.parts import STRATEGIES
 from crlmaze.envs.batch import Batch
 from crlmaze.envs.protocol import play_test_episodes
-from crlmaze.envs.vizdoom.engine import Episode
 from crlmaze.errors import InputError
 from crlmaze.runs import evaluate as evaluate_run
 from crlmaze.runs import records
 from crlmaze.runs import train as train_run
-from crlmaze.runs.identity import code_digest, training_stamp
+from crlmaze.runs.identity import training_identity
 from crlmaze.strategies.switching import Switching, SwitchingPolicy
 from crlmaze.wad.build import compile_scenario
 
@@ -56,7 +55,7 @@ def test_nothing_passes_between_episodes_or_across_the_batch():
 
 def test_each_frame_gets_the_action_of_the_network_that_it_chose():
     networks = [lambda frames: frames[:, 1], lambda frames: -frames[:, 1]]
-    starting = SimpleNamespace(episodes=[Episode(map=1, seed=0)])
+    starting = SimpleNamespace(starting=True)
     policy = SwitchingPolicy(starting, networks, lambda _: lambda frame: frame[0], None)
     assert policy(np.array([[1, 5], [0, 6], [1, 7]])) == [-5, 6, -7]
     with pytest.raises(InputError, match="must return 0 to 1"):
@@ -73,17 +72,17 @@ def test_a_users_package_is_trained_tested_and_hashed(tmp_path, scenario):
     (tmp_path / "actions.py").write_text(HELPER)
     kind, folder = f"{tmp_path}/__init__.py:Mine", tmp_path / "run"
     with pytest.raises(InputError, match="pass the --config that names it"):
-        configured_class(kind)
+        STRATEGIES.require_configured(kind)
 
     experiment = smoke(strategy_settings={"mine": {"class": kind}})
     job, hardware = experiment.job("texture", "mine"), choose_hardware("cpu")
     short = compile_scenario(scenario("{episode_tics: 40, maps: [{}]}"))
     train_run.train(job, short, 0, folder, hardware, checkpoint_seconds=99)
-    evaluate_run.evaluate(folder, short, experiment.config.evaluation, hardware)
+    evaluate_run.evaluate(folder, job, short, experiment.config.evaluation, hardware)
     # The second network only turns.
     assert (folder / records.MATRIX).read_text().endswith("1,1,-40.0\n")
     assert torch.load(folder / "weights/map1-kept.pt").keys() == {"networks", "cues"}
 
     (tmp_path / "actions.py").write_text(HELPER.replace("1e9", "1e8"))
-    code_digest.cache_clear()
-    assert training_stamp(job, short).code != records.RunRecord.read(folder).stamp.code
+    forget_code()
+    assert training_identity(job, short).stamp.code != records.RunRecord.read(folder).stamp.code

@@ -4,6 +4,7 @@ from functools import cache, partial
 
 import pytest
 import torch
+from conftest import seeded_network
 from llvmlite.binding import get_host_cpu_features
 
 from crlmaze.agent import hardware
@@ -11,7 +12,6 @@ from crlmaze.agent.fast import tiled_layers
 from crlmaze.agent.fast.layers import Layers
 from crlmaze.agent.fast.microkernel import AVX2, AVX512
 from crlmaze.agent.fast.tiled_layers import TiledLayers
-from crlmaze.agent.network import seeded_network
 from crlmaze.envs.cores import Workers
 from crlmaze.envs.frames import FRAME_SHAPE
 
