@@ -26,7 +26,8 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/snakefmt --check workflow
-	$(BIN)/snakemake --lint
+	@# Jobs run in Snakemake's own environment, so no rule names one. Any other lint is an error.
+	! $(BIN)/snakemake --lint 2>&1 | grep -E '^ +\* |Error' | grep -v 'Specify a conda environment'
 
 # Adds finished runs to results/published, and renews the docs that show them.
 publish: setup

@@ -21,6 +21,8 @@ from crlmaze.strategies.switching import SwitchingPolicy
 from crlmaze.wad.build import compile_scenario
 from crlmaze.wad.description import load_scenario
 
+# As for the published runs that docs/bank.md compares it with.
+REFRESH_STEPS = 60
 TRUNK = ("convolutions.", "linear.")
 
 
@@ -40,7 +42,7 @@ def main(folder: Path) -> None:
     def as_the_map_ended(map: int) -> GreedyPolicy:
         policy = greedy(load_weights(run.verify(folder, records.weights_file(map))))
         games = EpisodeStream(batch, [map], run.seed, Purpose.REFRESH)
-        policy.refresh_statistics(games, game.scenario.episode_steps)
+        policy.refresh_statistics(games, REFRESH_STEPS)
         return policy
 
     def test(name: str, policies: list[BatchPolicy]) -> None:

@@ -97,7 +97,7 @@ snakemake results/generic/runs/texture/unsup/seed0/matrix.csv --profile workflow
 for file in log.csv episodes.csv matrix.csv; do
     cmp $run/$file results/generic/runs/texture/unsup/seed0/$file
 done
-snakemake results/gpu/runs/texture/naive/seed0/run.json --profile workflow/profiles/slurm-gpu \
+snakemake results/gpu/runs/texture/naive/seed0/matrix.csv --profile workflow/profiles/slurm-gpu \
     "${polling[@]}" "${smoke[@]}" results_dir=results/gpu >gpu.log 2>&1 || { tail -40 gpu.log; exit 1; }
 squeue --states all --Format tres-per-job:20,numcpus:4,comment:60 | grep 'gpu.*train'
 

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from crlmaze.errors import InputError
+
 PACKAGE = Path(__file__).parent
 # A wheel carries a working copy's folders inside the package; a checkout has them beside it.
 SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
@@ -20,6 +22,8 @@ RELEASED = PACKAGE / "released.json"
 
 PARTIAL_SUFFIX = ".partial"
 LOCK = ".crlmaze-lock"
+# An MP4's padding box. Readers of GIF and PNG ignore whatever follows the picture.
+PICTURE_MARK = b"\0\0\0\x0ffreeCRLMaze"
 
 
 @contextmanager
@@ -40,6 +44,19 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
 def write_atomic(path: Path, content: str | bytes) -> None:
     with atomic(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def refuse_foreign(path: Path, mark: bytes = PICTURE_MARK) -> None:
+    """Refuse to replace a file that lacks the mark of ours."""
+    if path.exists() and mark not in path.read_bytes():
+        raise InputError(
+            f"{path} exists, and CRLMaze did not write it; move it, or choose another --out"
+        )
+
+
+def write_picture(path: Path, content: bytes) -> None:
+    refuse_foreign(path)
+    write_atomic(path, content + PICTURE_MARK)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from crlmaze.inputs import Count, Layer, Model, validate
 from crlmaze.runs import records
 from crlmaze.runs.identity import artwork_sha256, external_stamp, map_identities, versions
 from crlmaze.runs.records import EvaluationRecord, RunRecord
-from crlmaze.runs.store import UNFINISHED
+from crlmaze.runs.store import UNFINISHED, keep_evaluation
 from crlmaze.wad.build import compile_scenario
 from crlmaze.wad.description import load_scenario
 
@@ -45,6 +45,7 @@ class Scorer:
         self._game = compile_scenario(load_scenario(scenario))
         self.trained_maps = self._game.scenario.trained_maps
         self._returns: dict[tuple[int, int], list[float]] = {}
+        self._saved_to: set[Path] = set()
 
     def score(
         self, policy: Callable[[Pixels], Any], trained_through: int, batched: bool = False
@@ -86,6 +87,9 @@ class Scorer:
         """Write matrix.csv and episodes.csv and, once every row is scored, what the tables need."""
         folder, given, game = Path(folder), self._given, self._game
         self._check_folder(folder)
+        if folder not in self._saved_to:
+            keep_evaluation(folder)
+            self._saved_to.add(folder)
         for record in (EvaluationRecord, RunRecord):
             (folder / record.FILE).unlink(missing_ok=True)
         files = records.write_returns(folder, self._returns)

@@ -28,7 +28,7 @@ from crlmaze.config.settings import Config, Evaluation, Job
 from crlmaze.envs.cores import available_cores
 from crlmaze.envs.views import render_views
 from crlmaze.errors import DamagedRunError
-from crlmaze.files import RELEASED, write_atomic
+from crlmaze.files import RELEASED, refuse_foreign, write_atomic, write_picture
 from crlmaze.grid import limits
 from crlmaze.grid.plan import PUBLISHED, Plan
 from crlmaze.grid.publish import publish as publish_runs
@@ -43,7 +43,7 @@ from crlmaze.runs.film import Shot, film_demo_agent, film_run
 from crlmaze.runs.identity import release
 from crlmaze.runs.records import MATRIX, EvaluationRecord, RunRecord
 from crlmaze.runs.train import train as train_run
-from crlmaze.wad.build import Game, compile_scenario
+from crlmaze.wad.build import CFG_MARK, WAD_MARK, Game, compile_scenario
 from crlmaze.wad.description import load_scenario
 from crlmaze.wad.iwad import artwork as read_artwork
 
@@ -103,7 +103,10 @@ def build(
     """Build scenarios' WADs and ViZDoom cfg files."""
     settings = _experiment(config, set_).config
     for game in [_game(scenario, settings) for scenario in scenarios or settings.scenarios]:
-        print(game.write(out or settings.results_dir / "wads"))
+        folder = out or settings.results_dir / "wads"
+        for path, mark in zip(game.files(folder), (WAD_MARK, CFG_MARK), strict=True):
+            refuse_foreign(path, mark)
+        print(game.write(folder))
 
 
 @app.command()
@@ -190,7 +193,7 @@ def preview(
     """Check a scenario, and draw each map's view and floor plan."""
     game = _game(scenario, _experiment(config, set_).config)
     out = (out or Path(f"{game.scenario.name}-preview.png")).with_suffix(".png")
-    write_atomic(out, render(draw_preview(game.scenario, render_views(game)), "png"))
+    write_picture(out, render(draw_preview(game.scenario, render_views(game)), "png"))
     print(out)
 
 

@@ -48,7 +48,7 @@ class Experiment:
         self._check_keys()
         for scenario in {*config.scenarios, *config.scenario_settings}:
             for strategy in self.known_strategies:
-                self.job(scenario, strategy)
+                self._check_job(scenario, strategy)
         self._check_effects()
 
     @cached_property
@@ -195,6 +195,14 @@ class Experiment:
             for name in block:
                 if name not in keys:
                     raise self._error((*under, name), unknown("key", name, keys))
+
+    def _check_job(self, scenario: str, strategy: str) -> None:
+        try:
+            self.job(scenario, strategy)
+        except InputError as error:
+            # An override is meant for the chosen strategies. Another may have a key of that name.
+            if strategy in self.config.strategies or ": override." not in str(error):
+                raise
 
     def _check_effects(self) -> None:
         """Refuse a value of the user's that no chosen run would get, though it applies."""

@@ -51,7 +51,7 @@ class Rules:
         _refuse_repeated_flags(sys.argv)
         for note in plan.experiment.notes:
             print(f"note: {note}", file=sys.stderr)
-        self.scheduling.set_limits()
+        self.scheduling.default_to_all_cores()
         wads = plan.config.results_dir / "wads"
         are_built = all(plan.game(scenario).is_in(wads) for scenario in plan.config.scenarios)
         self.wads_receipt = str(self.receipts.of_files("wads", are_built))
@@ -138,6 +138,7 @@ class Rules:
 
     @_reporting_errors
     def _receipts_of(self, runs: Iterable[Run]) -> list[Path]:
+        self.scheduling.set_limits()
         receipts = []
         for run in runs:
             self.plan.refuse_needless_training(run)

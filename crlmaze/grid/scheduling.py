@@ -17,13 +17,17 @@ class Scheduling:
     def __init__(self, plan: Plan, workflow: Any) -> None:
         self._plan, self._workflow = plan, workflow
 
-    def set_limits(self) -> None:
-        """Those that the command line does not give. Snakemake has no directive for this."""
-        workflow, given = self._workflow, self._workflow.resource_settings
+    def default_to_all_cores(self) -> None:
+        """Not in the default profile, where it would override -j and cap cluster jobs' threads."""
+        given = self._workflow.resource_settings
         if given.cores is None and given.nodes is None:
-            # Not in the default profile, where it would override -j and cap cluster threads.
             given.cores = min(available_cores(), limits.cores() or available_cores())
-            workflow.register_resource("_cores", given.cores)
+            self._workflow.register_resource("_cores", given.cores)
+
+    def set_limits(self) -> None:
+        """This machine's, where the command line gives none. Snakemake has no directive for it."""
+        if self._submits_jobs or not self._workflow.is_main_process:
+            return
         found = {
             "mem_mb": int(resources.MEMORY_HEADROOM * limits.memory_mb()),
             "allotted_cores": limits.cores(),
@@ -31,7 +35,7 @@ class Scheduling:
         }
         for name, limit in found.items():
             if limit is not None and self._granted(name) is None:
-                workflow.register_resource(name, limit)
+                self._workflow.register_resource(name, limit)
 
     def priority(self, run: Run) -> int:
         """Earlier seeds first, and within a seed the longest runs first."""
@@ -52,11 +56,16 @@ class Scheduling:
     def cards(self) -> str:
         return json.dumps(self._cards, separators=(",", ":"))
 
+    @property
+    def _submits_jobs(self) -> bool:
+        """Then this machine's limits and cards are not the jobs'. Unknown while rules are read."""
+        return self._workflow.is_main_process and self._workflow.non_local_exec
+
     @cached_property
     def _cards(self) -> list[Card]:
         """The first usable one, unless `--resources gpu=N` grants the runs more."""
         device, granted = self._plan.config.device, self._granted("gpu")
-        if device == "cpu" or (device == "auto" and granted == 0):
+        if self._submits_jobs or device == "cpu" or (device == "auto" and granted == 0):
             return []
         if number := device.partition(":")[2]:
             return [card for card in find_cards() if card.number == int(number)]

@@ -16,7 +16,7 @@ from crlmaze.envs.batch import Batch, Purpose, episode_seeds
 from crlmaze.envs.frames import Pixels, palette
 from crlmaze.envs.protocol import BatchPolicy
 from crlmaze.errors import InputError
-from crlmaze.files import SHIPPED, write_atomic
+from crlmaze.files import SHIPPED, refuse_foreign, write_picture
 from crlmaze.inputs import Layer, validate
 from crlmaze.runs.checkpoints import Snapshot, load_weights
 from crlmaze.runs.evaluate import read_trained
@@ -109,6 +109,7 @@ def _checked_map(shot: Shot, game: Game, default: int) -> int:
         raise InputError(f"--out: allowed: a .gif or .mp4 file; got {shot.out}")
     if suffix == ".mp4" and not find_spec("imageio_ffmpeg"):
         raise InputError("--out: MP4 needs imageio-ffmpeg, from the package's `video` extra")
+    refuse_foreign(shot.out)
     if (map := shot.map or default) > len(scenario.maps):
         raise InputError(f"--map: {scenario.name} has maps 1 to {len(scenario.maps)}, got {map}")
     return map
@@ -132,5 +133,5 @@ def _film(batch: Batch, policy: BatchPolicy, map: int, seed: int, shot: Shot) ->
     options: dict[str, Any] = (
         {"duration": 1000 / rate, "loop": 0} if suffix == ".gif" else {"fps": rate}
     )
-    write_atomic(shot.out, imageio.imwrite("<bytes>", frames, extension=suffix, **options))
+    write_picture(shot.out, imageio.imwrite("<bytes>", frames, extension=suffix, **options))
     return batch.returns[0]

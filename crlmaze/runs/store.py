@@ -133,13 +133,18 @@ def new_evaluation_folder(folder: Path) -> Path:
     return folder / EVALUATIONS / uuid.uuid4().hex[:16]
 
 
+def keep_evaluation(folder: Path) -> None:
+    """Copy whatever lies in the place of an evaluation to `evaluations/`."""
+    if present := [name for name in records.EVALUATED if (folder / name).exists()]:
+        kept = folder / EVALUATIONS / digest([checksum(folder / name) for name in present])
+        copy_files(folder, kept, present)
+
+
 def put_on_top(folder: Path, evaluation_folder: Path) -> None:
     """Make one of a training's `evaluations/` its present one, and keep the one that was."""
     if evaluation_folder == folder:
         return
-    if present := [name for name in records.EVALUATED if (folder / name).exists()]:
-        kept = folder / EVALUATIONS / digest([checksum(folder / name) for name in present])
-        copy_files(folder, kept, present)
+    keep_evaluation(folder)
     copy_files(evaluation_folder, folder, records.EVALUATED)
     for name in reversed(records.EVALUATED):
         (evaluation_folder / name).unlink()

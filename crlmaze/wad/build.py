@@ -34,6 +34,9 @@ render_messages = false
 render_screen_flashes = false
 """
 
+# Text that these files have held in every release, by which they are told from a user's own.
+WAD_MARK, CFG_MARK = b'map MAP01 "" { sky1', b"All rewards come from the WAD"
+
 
 def map_lump(number: int) -> str:
     return f"MAP{number:02}"

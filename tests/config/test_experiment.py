@@ -112,6 +112,12 @@ def test_a_reduced_files_override_shrinks_a_users_file_but_never_the_command_lin
         Experiment([layers[0], layers[1]._replace(source="--config")])
 
 
+def test_an_override_need_suit_only_the_chosen_strategies():
+    assert experiment("{strategies: sup, override: {keep: 5}}").config.override == {"keep": 5}
+    with pytest.raises(InputError, match=r"override\.keep"):
+        experiment("{strategies: packnet, override: {keep: 5}}")
+
+
 def test_ordinary_files_are_accepted(tmp_path, cli):
     assert experiment("results_dir: 2027-01-05").config.results_dir == Path("2027-01-05")
     assert (

@@ -147,6 +147,7 @@ def test_a_containers_or_a_jobs_limits(cgroups, monkeypatch, files, variables, e
 def scheduled(**granted):
     workflow = SimpleNamespace(
         is_main_process=True,
+        non_local_exec=False,
         resource_settings=SimpleNamespace(cores=32, nodes=None),
         register_resource=granted.__setitem__,
         global_resources=SimpleNamespace(get=lambda name: SimpleNamespace(value=granted.get(name))),

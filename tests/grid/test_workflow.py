@@ -25,7 +25,18 @@ shares_smoke = pytest.mark.xdist_group("smoke")
 
 
 def test_the_default_is_200_runs_seed_by_seed(working_copy):
-    output = run([*SNAKEMAKE, "-n", "--cores", "32", "--resources", "gpu=1"])
+    output = run(
+        [
+            *SNAKEMAKE,
+            "-n",
+            "--cores",
+            "32",
+            "--resources",
+            "gpu=1",
+            "mem_mb=128000",
+            "allotted_cores=32",
+        ]
+    )
     assert len(planned(output, "train")) == len(planned(output, "evaluate")) == 200
     jobs = re.findall(r"^rule \w+:.*?seed=(\d+).*?priority: (\d+)", output, re.M | re.S)
     seeds = [int(seed) for seed, _ in sorted(jobs, key=lambda job: -int(job[1]))]
@@ -235,5 +246,5 @@ def test_a_cluster_runs_seed_by_seed_from_a_path_with_a_space(tmp_path):
         ],
         folder,
     )
-    assert re.findall(r"seed=(\d)", output) == ["0", "1"]
+    assert list(dict.fromkeys(re.findall(r"seed=(\d)", output))) == ["0", "1"]
     assert len(list(folder.glob("results/smoke/runs/tiny/naive/*/run.json"))) == 2

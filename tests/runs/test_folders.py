@@ -55,6 +55,31 @@ def test_training_leaves_scores_alone(cli):
     assert "choose another folder" in cli(*TRAIN, ok=False) and contents("run") == before
 
 
+def test_saving_scores_keeps_the_earlier_ones():
+    write("run/matrix.csv")
+    scorer = Scorer("tiny", episodes=1)
+    for map in (1, 2):
+        scorer.score(lambda frame: 2, map)
+        scorer.save("run")
+    assert list(contents("run/evaluations").values()) == [b"mine"]
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        ("record --steps 2", "agent.gif"),
+        ("preview tiny", "tiny-preview.png"),
+        ("build tiny --out .", "tiny.wad"),
+        ("build tiny --out .", "tiny.cfg"),
+    ],
+)
+def test_commands_replace_their_own_files_and_no_others(cli, command, file):
+    assert cli(*command.split()) == cli(*command.split())
+    write(file)
+    assert "CRLMaze did not write it" in cli(*command.split(), ok=False)
+    assert Path(file).read_text() == "mine"
+
+
 def test_other_files_and_earlier_evaluations_stay(cli):
     theirs = ["notes.txt", "weights/mapper_best.pth", "events.out.tfevents.1.theirs"]
     for name in theirs:

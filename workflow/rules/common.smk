@@ -7,6 +7,7 @@ grid = Rules(config, workflow)
 SETTINGS = grid.plan.config
 RESULTS = SETTINGS.results_dir
 RUN = RESULTS / "runs/{scenario}/{strategy}/seed{seed}"
+# Snakemake wants the whole identity in the path of a job's log, so users get a copy here.
 LOGS = RESULTS / "logs"
 
 # A run's identity is in these paths, so a changed setting or map asks for files that are missing.
@@ -16,9 +17,6 @@ PLANNED = SCENARIO / "{strategy}/{identity}"
 TRAINED = PLANNED / "seed{seed}/{trained}.trained"
 TESTED = PLANNED / "seed{seed}/{trained}/{tested}.tested"
 RESTORED = PLANNED / "seed{seed}/{trained}/{tested}.{token}.restored"
-
-# Snakemake wants the whole identity in a log's path, so users get a copy with a plainer one.
-LOGGED = " 2>&1 | tee {params.logs:q}/seed{wildcards.seed}.log >{log:q}"
 
 
 wildcard_constraints:

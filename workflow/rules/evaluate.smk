@@ -32,7 +32,8 @@ rule evaluate:
         "mkdir -p {params.logs:q};"
         " {params.crlmaze:q} job evaluate {input.settings:q} {input.maps:q} {wildcards.seed}"
         " {params.folder:q} --after {params.after} --device {params.device} --cards {params.cards:q}"
-        " --threads {threads}" + LOGGED
+        " --threads {threads}"
+        " 2>&1 | tee {params.logs:q}/seed{wildcards.seed}.log >{log:q}"
 
 
 # When a setting is changed back, the finished version returns to the run's folder.

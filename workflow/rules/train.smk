@@ -28,7 +28,8 @@ rule train:
         "mkdir -p {params.logs:q};"
         " {params.crlmaze:q} job train {input.settings:q} {input.maps:q} {wildcards.seed}"
         " {params.folder:q} --after {params.after} --device {params.device} --cards {params.cards:q}"
-        " --threads {threads} --checkpoint-seconds {params.checkpoint_seconds}" + LOGGED
+        " --threads {threads} --checkpoint-seconds {params.checkpoint_seconds}"
+        " 2>&1 | tee {params.logs:q}/seed{wildcards.seed}.log >{log:q}"
 
 
 # A name that differs while the settings are equal needs no second training.
