@@ -264,6 +264,8 @@ def _resolved_training(layers: list[Layer]) -> Training:
 def _unused_keys(training: Training) -> dict[str, str]:
     """Training keys that these parts do not read, each with the part to blame."""
     unused = dict.fromkeys(LEARNERS.load(training.learner).unused, f"learner {training.learner}")
+    if not training.test_every:
+        unused["test_episodes"] = "a run without test_every"
     name = training.network
     if name not in NETWORKS.built_in and (
         "activation" not in inspect.signature(NETWORKS.load(name)).parameters

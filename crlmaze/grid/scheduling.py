@@ -7,6 +7,7 @@ from typing import Any
 from crlmaze.agent.cards import Card
 from crlmaze.envs.cores import available_cores
 from crlmaze.envs.vizdoom.shared_memory import room_for_engines
+from crlmaze.errors import InputError
 from crlmaze.grid import limits, resources
 from crlmaze.grid.gpus import find_cards
 from crlmaze.grid.plan import Need, Plan
@@ -28,6 +29,12 @@ class Scheduling:
         """This machine's, where the command line gives none. Snakemake has no directive for it."""
         if self._submits_jobs or not self._workflow.is_main_process:
             return
+        if (
+            (device := self._plan.config.device).startswith("cuda")
+            and self._pending_steps
+            and not self._cards
+        ):
+            raise InputError(f"device: {device} was asked for, but there is no such usable GPU")
         found = {
             "mem_mb": int(resources.MEMORY_HEADROOM * limits.memory_mb()),
             "allotted_cores": limits.cores(),

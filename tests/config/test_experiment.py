@@ -204,6 +204,7 @@ def test_a_helper_may_have_any_name(tmp_path):
         ("strategy_settings: {supp: {strength: 1}}", "did you mean 'sup'?"),
         ("strategy_settings: {a: {like: b}, b: {like: a}}", "like: unknown strategy"),
         ("strategy_settings: {a: {class: 'none.py:A'}}", "a.class: none.py: no such file"),
+        ("training: {test_episodes: 5}", "a run without test_every does not use it"),
         ("maps_dir: mpas", "maps_dir: mpas is not a folder"),
         ("titles: {supp: Sup}", "titles.supp: unknown name 'supp'; did you mean 'sup'?"),
         ("evaluation: {refresh_steps: all}", "allowed: episode, or 0 to 100,000"),
