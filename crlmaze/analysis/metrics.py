@@ -1,6 +1,6 @@
 """Metrics of one run, defined in docs/results.md. R[i, j] is the return on map j after map i."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,34 +12,53 @@ METRICS = {
     "final": "Final performance",
     "forgetting": "Forgetting",
     "backward_transfer": "Backward transfer",
-    "forward_transfer": "Forward transfer",
+    "forward_transfer": "Zero-shot transfer",
     "unseen": "Test-only maps",
 }
 
 
-def matrix_metrics(matrix: pd.DataFrame) -> dict[str, float]:
-    """From the rows of one matrix.csv. A metric that the matrix does not define is NaN."""
-    table = matrix.pivot(index="trained_through", columns="tested_on", values="mean_return")
-    maps, everything = table.index.max(), table.to_numpy(float)
-    returns, unseen = everything[:, :maps], everything[-1, maps:]
+def visits(maps: Sequence[Hashable]) -> list[list[int]]:
+    """For each distinct map, its places in the sequence, counted from 0."""
+    places: dict[Hashable, list[int]] = {}
+    for place, map in enumerate(maps):
+        places.setdefault(map, []).append(place)
+    return list(places.values())
+
+
+def matrix_metrics(
+    matrix: pd.DataFrame, maps: Sequence[Hashable] | None = None
+) -> dict[str, float]:
+    """From the rows of one matrix.csv. A metric that the matrix does not define is NaN.
+
+    `maps` names each trained map, so that a repeat has the name of the first visit. Without it or
+    `matrix.attrs["maps"]`, the last row ends the training and identical columns are one map.
+    """
     metrics = dict.fromkeys(METRICS, np.nan)
-    # With one network for all maps, as Multienv has, the score is the mean over the maps.
-    metrics["A"] = metrics["final"] = returns[-1].mean()
-    if len(returns) == maps > 1:
-        seen = np.tri(maps, dtype=bool)
-        metrics["A"] = returns[seen].mean()  # equation 3
-        best_before = np.where(seen, returns, -np.inf)[:-1, :-1].max(axis=0)
-        metrics["forgetting"] = (best_before - returns[-1, :-1]).mean()
-        metrics["backward_transfer"] = (returns[-1] - returns.diagonal())[:-1].mean()
-        metrics["forward_transfer"] = returns[~seen].mean()
-    if len(unseen):
-        metrics["unseen"] = unseen.mean()
-    return {name: float(value) for name, value in metrics.items()}
+    if matrix.empty:
+        return metrics
+    table = matrix.pivot(index="trained_through", columns="tested_on", values="mean_return")
+    maps = matrix.attrs.get("maps") if maps is None else maps
+    trained = int(table.index.max()) if maps is None else len(maps)
+    # Training on all maps at once, as Multienv does, leaves the last row alone.
+    rows = [trained] if list(table.index) == [trained] else range(1, trained + 1)
+    columns = range(1, max(trained, int(table.columns.max())) + 1)
+    everything = table.reindex(index=rows, columns=columns).to_numpy(float)
+    if np.isnan(everything).any():
+        return metrics
 
-
-def average_a(by_scenario: Sequence[float]) -> tuple[float, float]:
-    """The paper's Avg. A, and the population SD that it prints beside it."""
-    return float(np.mean(by_scenario)), float(np.std(by_scenario))
+    returns, last = everything[:, :trained], everything[-1]
+    distinct = visits([tuple(column) for column in returns.T] if maps is None else maps)
+    values = {
+        "A": returns[np.tri(trained, dtype=bool)] if len(rows) > 1 else returns[0],  # equation 3
+        "final": [last[first] for first, *_ in distinct],
+        "unseen": last[trained:],
+    }
+    if len(rows) > 1:
+        left = [(places[0], places[-1]) for places in distinct if places[-1] < trained - 1]
+        values["forgetting"] = [returns[j:-1, j].max() - last[j] for j, _ in left]
+        values["backward_transfer"] = [last[j] - returns[latest, j] for j, latest in left]
+        values["forward_transfer"] = [each for j, *_ in distinct for each in returns[:j, j]]
+    return metrics | {name: float(np.mean(each)) for name, each in values.items() if len(each)}
 
 
 def map_changes(log: pd.DataFrame) -> list[int]:

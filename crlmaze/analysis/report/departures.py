@@ -1,13 +1,13 @@
 """What two of our departures from the authors' code change, as config/studies measures it."""
 
+import numpy as np
 import pandas as pd
 
-from crlmaze.analysis.data import label
-from crlmaze.analysis.report.comparisons import with_interval
-from crlmaze.analysis.report.markup import Row, Table, number
-from crlmaze.analysis.statistics import MIN_SEEDS, by_seed, paired_difference, spread_ratio
+from crlmaze.analysis.data import PAPER_SCENARIOS
+from crlmaze.analysis.report.subject import Subject
+from crlmaze.analysis.report.table import Row, Table, number, with_interval
+from crlmaze.analysis.statistics import MIN_SEEDS, Array, Scores, complete, mean, spread_ratio
 
-SCENARIO = "texture"
 # Each variant, the strategy that it varies, and how.
 VARIANTS = {
     "sup_same_start": ("sup", "the same initial weights in every run"),
@@ -15,32 +15,37 @@ VARIANTS = {
 }
 
 
-def departures_table(metrics: pd.DataFrame) -> Table:
+def departures_table(subject: Subject, scores: Scores, paper: Scores) -> Table:
+    """`scores` has the studies' runs too."""
     rows: list[Row] = []
     for variant, (strategy, change) in VARIANTS.items():
-        scores = {s: by_seed(metrics, s, [SCENARIO])[SCENARIO] for s in (strategy, variant)}
-        if (paired := pd.DataFrame(scores).dropna()).empty:
-            continue
-        difference = paired_difference(paired[[variant]], paired[[strategy]])
-        ratio = spread_ratio(paired[variant], paired[strategy])
-        rows += [
-            [label(strategy), *_summary(paired[strategy]), "", ""],
-            [
-                f"... with {change}",
-                *_summary(paired[variant]),
-                with_interval(difference),
-                with_interval(ratio, 2),
-            ],
-        ]
+        for scenario in PAPER_SCENARIOS:
+            paired = complete(np.hstack([scores(s, [scenario]) for s in (strategy, variant)]))
+            if not len(paired):
+                continue
+            ours, theirs = np.hsplit(paired, 2)
+            published = number(paper(strategy, [scenario]).item())
+            rows += [
+                [subject.title(scenario), subject.label(strategy), *_summary(ours), published],
+                [
+                    "",
+                    f"... with {change}",
+                    *_summary(theirs),
+                    published,
+                    with_interval(mean(theirs - ours)),
+                    with_interval(spread_ratio(theirs, ours), 2),
+                ],
+            ]
     caption = (
-        f"A on {label(SCENARIO)}, as we run a strategy and as the authors' code does, on the seeds "
-        f"that both have finished. From {MIN_SEEDS} seeds on, the difference has Student's paired "
-        "95% interval, and the ratio of the sample SDs has the F distribution's, which takes the "
-        "runs as independent."
+        "A as we run a strategy and as the authors' code does, on the seeds that both have "
+        f"finished. From {MIN_SEEDS} seeds on, the difference has Student's paired 95% interval, "
+        "and the ratio of the sample SDs has the F distribution's, which takes the runs as "
+        "independent and normal."
     )
-    header = ["", "Each seed", "Mean", "SD", "Difference", "Ratio of SDs"]
-    return Table("departures", caption, header, [rows], pd.DataFrame())
+    header = ["Scenario", "", "Each seed", "Mean", "SD", "Paper", "Difference", "Ratio of SDs"]
+    return Table("departures", caption, header, [rows], keys=2)
 
 
-def _summary(scores: pd.Series) -> list[str]:
+def _summary(values: Array) -> list[str]:
+    scores = pd.Series(values.ravel())
     return [", ".join(map(number, scores)), number(scores.mean()), number(scores.std())]

@@ -1,0 +1,1 @@
+"""Each function here makes tables from a `Subject`."""
