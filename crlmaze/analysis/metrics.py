@@ -61,9 +61,11 @@ def matrix_metrics(
     return metrics | {name: float(np.mean(each)) for name, each in values.items() if len(each)}
 
 
-def map_changes(log: pd.DataFrame) -> list[int]:
-    """The last update before each change of map."""
-    return log["update"][log["map"].diff(-1).fillna(0) != 0].tolist()
+def map_changes(log: pd.DataFrame, maps: Sequence[Hashable] = ()) -> list[int]:
+    """The last update before each change of map. With `maps`, a map twice in a row is no change."""
+    ends = np.flatnonzero(np.diff(log["map"].to_numpy(float)) > 0)
+    updates = log["update"].iloc[ends].tolist()
+    return [update for i, update in enumerate(updates) if not maps or maps[i] != maps[i + 1]]
 
 
 def updates_with(log: pd.DataFrame, event: str) -> list[int]:

@@ -30,7 +30,7 @@ def transfer_metrics(results: Results, random_play: Mapping[str, Sequence[float]
         log, scale = results.logs.get(entry.key), scales.get(entry.run.scenario)
         row = {"stream_return": np.nan if log is None else log["episode_return"].mean()}
         rows.append(entry.key._asdict() | row | (scale.metrics(entry) if scale else {}))
-    columns = ["stream_return", "normalised_A", "normalised_final", "transfer"]
+    columns = ["stream_return", "normalised_A", "normalised_final", "auc_transfer"]
     return pd.DataFrame(rows, columns=[*RUN, *columns])
 
 
@@ -60,7 +60,7 @@ class _Scale:
         return {
             "normalised_A": metrics["A"],
             "normalised_final": metrics["final"],
-            "transfer": self._transfer(entry),
+            "auc_transfer": self._transfer(entry),
         }
 
     def _transfer(self, entry: Stored) -> float:

@@ -16,7 +16,7 @@ from crlmaze.analysis.statistics import (
     probability_of_improvement,
 )
 
-INTERVALS = f"95% intervals over seeds, from {MIN_SEEDS} seeds on"
+INTERVALS = f"95% intervals over seeds (none below {MIN_SEEDS})"
 # Past this many strategies, each is set against the first alone, since pairs grow as the square.
 MAX_ALL_PAIRS = 40
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from crlmaze.analysis.report.table import Cell, Row, Table
+from crlmaze.analysis.report.table import Cell, Row, Table, heading_lines
 
 # What one column and the whole page hold at \footnotesize, in characters and in rows.
 COLUMN_WIDTH, PAGE_WIDTH, PAGE_ROWS = 64, 140, 44
@@ -76,21 +76,25 @@ def _pages(sections: list[list[Row]]) -> list[list[list[Row]]]:
 
 
 def _tabular(table: Table, sections: list[list[Row]]) -> Iterator[str]:
-    def entry(cell: Cell) -> str:
+    def entry(cell: Cell, is_heading: bool) -> str:
         text = STYLES[cell.style].format(escape(cell.text))
+        if is_heading and len(lines := heading_lines(cell)) > 1:
+            stack = r"\\{}".join(map(escape, lines))
+            text = r"\begin{tabular}[b]{@{}c@{}}" + stack + r"\end{tabular}"
         return f"\\multicolumn{{{cell.span}}}{{c}}{{{text}}}" if cell.span > 1 else text
 
-    def line(row: Row) -> str:
+    def line(row: Row, is_heading: bool = False) -> str:
+        entries = (entry(cell, is_heading) for cell in table.cells(row) if cell.span)
         # The braces keep a leading bracket or star from being read as part of the line before.
-        return "{}" + " & ".join(entry(cell) for cell in table.cells(row) if cell.span) + r" \\"
+        return "{}" + " & ".join(entries) + r" \\"
 
     yield f"\\begin{{tabular}}{{{'l' * table.keys}{'r' * (len(table.header) - table.keys)}}}"
     yield r"\toprule"
     if table.groups:
-        yield line(table.top)
+        yield line(table.top, is_heading=True)
         starts = enumerate(table.cells(table.top), 1)
         yield "".join(f"\\cmidrule(lr){{{i}-{i + c.span - 1}}}" for i, c in starts if c.text)
-    yield line([*table.header])
+    yield line([*table.header], is_heading=True)
     for rows in sections:
         yield r"\midrule"
         yield from map(line, rows)

@@ -43,7 +43,7 @@ def _map_title(name: str, scenario: Scenario, index: int) -> str:
 def _panels(rows: int, columns: int, width: float) -> tuple[Figure, NDArray[Any]]:
     picture, title = 0.73 * width / columns, 0.32
     height = rows * (picture + title)
-    figure = Figure(figsize=(width, height), layout="none")
+    figure = Figure(figsize=(width, height))
     margins = {"left": 0.01, "right": 0.99, "bottom": 0.02 / height, "top": 1 - title / height}
     spaces = {"wspace": 0.03, "hspace": title / picture}
     grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins | spaces)
@@ -59,8 +59,8 @@ def figure1(scenario: Scenario, views: Views) -> Drawing:
     _draw_view(view, views[brightest], "The agent's view")
     _draw_plan(plan, maze)
     plan.set_title("Plan and spawn points")
-    rows = [("wall", *start, *end) for start, end in maze.edges]
-    rows += [("spawn point", *point) for point in maze.spawn_points]
+    rows: list[tuple[Any, ...]] = [("wall", *start, *end) for start, end in maze.edges]
+    rows += [("spawn point", *point, None, None) for point in maze.spawn_points]
     return Drawing(
         "figure1", figure, pd.DataFrame(rows, columns=["what", "x", "y", "to_x", "to_y"])
     )

@@ -2,6 +2,7 @@
 
 import re
 from html import escape
+from itertools import chain
 
 import pandas as pd
 
@@ -32,8 +33,8 @@ def markdown(table: Table, width: int = SCREEN_WIDTH) -> str:
         # Markdown has one line of headings, so a group's goes before its first column's.
         above = part.cells(part.top)
         header: Row = [f"{a.text} {b}" for a, b in zip(above, part.header, strict=True)]
-        rows = [header, ["---"] * len(header), *(row for rows in part.sections for row in rows)]
-        for cells in map(part.cells, rows):
+        rule: Row = ["---"] * len(header)
+        for cells in map(part.cells, [header, rule, *chain(*part.sections)]):
             texts = (MARKDOWN[cell.style].format(escape_markdown(cell.text)) for cell in cells)
             lines.append(f"| {' | '.join(texts)} |")
         lines.append("")
@@ -57,7 +58,7 @@ def html(table: Table) -> str:
 
     text = f"<p>{escape(table.caption)} <small>{escape(table.notes)}</small></p>\n"
     for part in table.wrapped(SCREEN_WIDTH):
-        head = lines(part, [part.top] * bool(part.groups) + [[*part.header]], "th")
+        head = lines(part, part.headings, "th")
         bodies = "".join(f"<tbody>{lines(part, rows, 'td')}</tbody>" for rows in part.sections)
         text += f"<table><thead>{head}</thead>{bodies}</table>\n"
     return text

@@ -3,9 +3,9 @@
 Captions give it briefly, and CSV files give all of it in columns.
 """
 
-from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import groupby
+from statistics import multimode
 
 import pandas as pd
 
@@ -26,6 +26,7 @@ from crlmaze.runs.records import Run
 REDUCED = "REDUCED SETTINGS: not the paper's experiment."
 NOT_MADE = "not made yet"
 MAX_LISTED = 6
+MAX_FAILURES = 10
 MAX_ERROR_LENGTH = 160
 
 
@@ -52,20 +53,23 @@ def notes(subject: Subject, strategies: Collection[str], compares: bool = True) 
     runs = [entry for entry in subject.stored if entry.run.strategy in strategies]
     borrowed = [run for run in subject.borrowed if run.strategy in strategies]
     failures: dict[str, list[str]] = {}
-    for run, error in subject.failed.items():
-        if run.strategy in strategies:
-            failures.setdefault(brief(error), []).append(str(run))
+    failed = [run for run in subject.failed if run.strategy in strategies]
+    for run in failed[:MAX_FAILURES]:
+        failures.setdefault(brief(subject.failed[run]), []).append(str(run))
     unmade = [r for r, error in subject.lacking.items() if r.strategy in strategies and not error]
     outside = ordered((e.run.strategy for e in runs if e.run.kind == EXTERNAL), strategies)
 
     sentences = ["Source: CRLMaze's published runs" if subject.is_published else "Source: own runs"]
     if borrowed:
         sentences[0] += f" and, marked {PUBLISHED_MARK}, CRLMaze's published runs"
-        if len(borrowed) < sum(e.run.strategy in {r.strategy for r in borrowed} for e in runs):
+        marked = {run.strategy for run in borrowed}
+        if len(borrowed) < sum(entry.run.strategy in marked for entry in runs):
             sentences[0] += f" ({describe(subject, borrowed)})"
     if failures:
-        causes = (f"{listed(names)} ({error})" for error, names in failures.items())
-        sentences.append(f"{FAILED_MARK} FAILED, and in no mean: {listed(causes, '; ', 3)}")
+        causes = [f"{', '.join(names)} ({error})" for error, names in failures.items()]
+        if len(failed) > MAX_FAILURES:
+            causes.append(f"and {len(failed) - MAX_FAILURES} more, named in the CSV")
+        sentences.append(f"FAILED, and in no mean ({FAILED_MARK}): {'; '.join(causes)}")
     if unmade:
         sentences.append(f"{NOT_MADE.capitalize()}: {describe(subject, unmade)}")
     if subject.left_out:
@@ -77,12 +81,17 @@ def notes(subject: Subject, strategies: Collection[str], compares: bool = True) 
     return " ".join(f"{sentence}." for sentence in sentences)
 
 
+def usual_seeds(counts: Iterable[int]) -> int:
+    """The commonest count but 0, and of equally common ones the largest."""
+    return max(multimode(filter(None, counts)), default=0)
+
+
 def seeds_note(subject: Subject, data: pd.DataFrame) -> str:
     """The usual number of seeds in a figure's data, and the exceptions."""
     counts = data.loc[data["seeds"] > 0, ["strategy", "seeds"]].drop_duplicates()
     if counts.empty:
         return ""
-    usual = Counter(counts["seeds"]).most_common(1)[0][0]
+    usual = usual_seeds(counts["seeds"])
     exceptions = [
         f"{count} for {listed(map(subject.title, rows['strategy']))}"
         for count, rows in counts[counts["seeds"] != usual].groupby("seeds")

@@ -52,7 +52,8 @@ SECTIONS = {
 def page(notes: list[str], tables: list[Table], pictures: dict[str, bytes]) -> str:
     """Where all does not fit, the largest parts give way to links to their files."""
     parts = {f"tables/{table.name}.md": html(table) for table in tables}
-    parts |= {f"figures/{name}.png": _image(name, png) for name, png in pictures.items()}
+    room = (MAX_BYTES - sum(map(len, parts.values()))) / max(1, len(pictures))
+    parts |= {f"figures/{name}.png": _image(name, png, room) for name, png in pictures.items()}
     excess = len(_assemble(notes, parts).encode()) - MAX_BYTES
     for name in sorted(parts, key=lambda name: -len(parts[name])):
         if excess < 0:
@@ -63,12 +64,15 @@ def page(notes: list[str], tables: list[Table], pictures: dict[str, bytes]) -> s
     return _assemble(notes, parts)
 
 
-def _image(name: str, png: bytes) -> str:
+def _image(name: str, png: bytes, room: float) -> str:
+    """Coarser where there is little room, in bytes, for each picture."""
     picture, webp = Image.open(BytesIO(png)).convert("RGB"), BytesIO()
-    size = [length * SCREEN_DPI // DPI for length in picture.size]
-    picture.resize((size[0], size[1])).save(webp, "webp", quality=70, method=2)
+    dpi, quality = (SCREEN_DPI, 75) if room > 70_000 else (DPI // 2, 25)
+    width = picture.width * SCREEN_DPI // DPI
+    picture.thumbnail((picture.width * dpi // DPI, picture.height), reducing_gap=1)
+    picture.save(webp, "webp", quality=quality, method=2)
     source = f"data:image/webp;base64,{b64encode(webp.getvalue()).decode()}"
-    return f'<img alt="{escape(name)}" src="{source}">'
+    return f'<img alt="{escape(name)}" width={width} src="{source}">'
 
 
 def _assemble(notes: list[str], parts: dict[str, str]) -> str:

@@ -43,7 +43,7 @@ def reproduction_page(subject: Subject) -> str | None:
     paper = Scores(theirs.reset_index(name="A").assign(seed=0))
     studied = [Results(subject.studies).metrics] if subject.studies else []
     scores = Scores(pd.concat([subject.results.metrics, *studied]).drop_duplicates(RUN))
-    sections = {
+    sections: dict[str, Table | str] = {
         "Claims": claims_table(subject),
         "Agreement": _agreement(subject, cells, paper),
         "A": _scores(subject, paper),
@@ -93,7 +93,7 @@ def _agreement(subject: Subject, cells: pd.DataFrame, paper: Scores) -> str:
     return (
         f"- Diagonal cells within {DIAGONAL_TOLERANCE} of the paper's: "
         f"{near} of {len(errors)} ({near / len(errors):.0%}; we expect {DIAGONAL_SHARE:.0%}). "
-        f"These minus the paper's is {errors.mean():.0f} on average.\n"
+        f"They differ from the paper's by {errors.mean():+.0f} on average.\n"
         f"- Avg. A within {AVERAGE_TOLERANCE} of the paper's, which we expect of all: "
         f"{(gaps.abs() <= AVERAGE_TOLERANCE).sum()} of {len(gaps)}.\n"
     )

@@ -61,7 +61,7 @@ class Subject:
 
         # A strategy with no finished run keeps its place, so that its absence shows.
         runs = [*(entry.key for entry in self.stored), *self.lacking]
-        order = [*STRATEGIES.built_in, *plan.experiment.known_strategies]
+        order = [*plan.experiment.known_strategies, *STRATEGIES.built_in]
         chosen = plan.config.strategies if only_chosen else []
         self.strategies = ordered((run.strategy for run in runs), chosen + order)
         self.scenarios = ordered((run.scenario for run in runs), PAPER_SCENARIOS)
@@ -133,6 +133,9 @@ class Subject:
         return "Average" if name == AVERAGE else titles.get(name, name)
 
     def label(self, strategy: str) -> str:
-        """A strategy's title, with the marks that the notes explain."""
+        return self.title(strategy) + self.marks(strategy)
+
+    def marks(self, strategy: str) -> str:
+        """The notes explain them."""
         borrows, fails = strategy in self._borrowing, strategy in self.failing
-        return self.title(strategy) + PUBLISHED_MARK * borrows + FAILED_MARK * fails
+        return PUBLISHED_MARK * borrows + FAILED_MARK * fails

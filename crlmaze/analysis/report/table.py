@@ -1,8 +1,10 @@
 """A table, apart from the language that it is written in."""
 
 import math
+import textwrap
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import pandas as pd
@@ -25,6 +27,10 @@ class Cell(NamedTuple):
 
 
 Row = list[Cell | str]
+
+
+def heading_lines(cell: Cell) -> list[str]:
+    return textwrap.wrap(cell.text, max(18, 7 * cell.span), break_long_words=False)
 
 
 def number(value: float, digits: int = 0) -> str:
@@ -73,13 +79,19 @@ class Table:
     def top(self) -> Row:
         return [*[""] * self.keys, *self.groups]
 
+    @property
+    def headings(self) -> list[Row]:
+        return [self.top, [*self.header]] if self.groups else [[*self.header]]
+
     def widths(self) -> list[float]:
         """Of each column, in characters."""
         widths = [0.0] * len(self.header)
-        for row in (self.top, [*self.header], *(r for rows in self.sections for r in rows)):
+        for index, row in enumerate([*self.headings, *chain(*self.sections)]):
             for start, cell in enumerate(self.cells(row)):
+                lines = heading_lines(cell) if index < len(self.headings) else [cell.text]
+                width = max(map(len, lines), default=0) + PADDING
                 for column in range(start, start + cell.span):
-                    widths[column] = max(widths[column], (len(cell.text) + PADDING) / cell.span)
+                    widths[column] = max(widths[column], width / cell.span)
         return widths
 
     def wrapped(self, characters: int) -> Iterator["Table"]:

@@ -1,29 +1,26 @@
-"""Figures from the logs: the paper's Figure 3, learning curves, tests in training, plasticity."""
+"""Figures from the logs: learning curves, tests in training, plasticity."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
 
-from crlmaze.analysis.data import CELL, RUN
-from crlmaze.analysis.metrics import map_changes, updates_with, visits
+from crlmaze.analysis.data import CELL
+from crlmaze.analysis.metrics import map_changes, visits
 from crlmaze.analysis.report.figures.keys import MAX_LINES, colours, legend, note
+from crlmaze.analysis.report.figures.moving_averages import DOTTED, figure3, mark_changes
 from crlmaze.analysis.report.figures.sheet import SMALL, Drawing, pages, sheet
+from crlmaze.analysis.report.notes import listed
 from crlmaze.analysis.report.subject import Subject
 from crlmaze.runs.records import Stored
 
-# The paper's windows, for strategies that have none of their own.
-WINDOWS = {"short_window": 6, "long_window": 50}
-FIGURE3_LINES = {
-    "short": ("Short average", {"color": "#56b4e9", "linewidth": 0.5}),
-    "long": ("Long average", {"color": "black"}),
-    "difference": ("Short minus long", {"color": "0.6", "linewidth": 0.4}),
-    "threshold": ("Threshold", {"color": "tab:red", "linewidth": 0.7, "linestyle": "--"}),
-}
 PLASTICITY = {
     "dormant_share": "dormant share",
     "effective_rank": "effective rank",
@@ -32,18 +29,17 @@ PLASTICITY = {
 }
 TEST_PREFIX = "test_map"
 # A longer curve is averaged over equal stretches of updates.
-MAX_POINTS = 150
+MAX_POINTS = 100
 MAX_PANELS = 16
 MAX_NAMED_MAPS = 10
-STEPS = "Environment steps (millions)"
+STEPS = "Environment steps"
 MEAN_AND_RANGE = "Mean and range over seeds."
-DOTTED = "Dotted lines are changes of map."
 
 
 def curve_figures(subject: Subject) -> Iterator[Drawing]:
     if not subject.results.logs:
         return
-    yield _figure3(subject)
+    yield figure3(subject)
     returns = _curves(subject, ["episode_return"])
     text = f"{MEAN_AND_RANGE} {DOTTED}"
     yield from _by_strategy(subject, "learning_curves", returns, {"episode_return": ""}, text)
@@ -87,22 +83,20 @@ def _curves(subject: Subject, measures: list[str]) -> pd.DataFrame:
     return curves.droplevel("stretch").reset_index()
 
 
-def _line(axes: Axes, curve: pd.DataFrame, colour: object, style: str = "-") -> None:
-    x = curve["steps"].to_numpy() / 1e6
+def _line(axes: Axes, curve: pd.DataFrame, colour: Any, style: str = "-") -> None:
+    x = curve["steps"].to_numpy()
     marker = "." if len(curve) < 10 else ""
     axes.plot(x, curve["mean"].to_numpy(), linestyle=style, color=colour, marker=marker, lw=0.8)
     low, high = curve["low"].to_numpy(), curve["high"].to_numpy()
-    axes.fill_between(x, low, high, color=colour, alpha=0.13, linewidth=0)
+    outline = np.column_stack([np.r_[x, x[::-1]], np.r_[low, high[::-1]]])
+    axes.add_collection(PolyCollection([outline], color=colour, alpha=0.13, linewidth=0))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def _changes(subject: Subject, entry: Stored) -> list[float]:
-    """In millions of steps."""
+    """In environment steps."""
     updates = map_changes(subject.results.logs[entry.key])
-    return [update * _steps_per_update(entry) / 1e6 for update in updates]
-
-
-def _mark_changes(axes: Axes, changes: list[float], colour: str = "black") -> None:
-    axes.vlines(changes, 0, 1, colour, ":", linewidth=0.6, transform=axes.get_xaxis_transform())
+    return [update * _steps_per_update(entry) for update in updates]
 
 
 def _say_if_empty(axes: Axes) -> None:
@@ -125,9 +119,11 @@ def _by_strategy(
     for page, ((names, scenarios),) in pages(name, parts, 1):
         shown = data[data["strategy"].isin(names) & data["scenario"].isin(scenarios)]
         places = [(scenario, measure) for scenario in scenarios for measure in measures]
+        logged = set(shown["strategy"])
+        silent = listed(subject.title(s) for s in names if s not in logged)
         figure, panels = sheet(
             [", ".join(filter(None, [subject.title(s), measures[m]])) for s, m in places],
-            note(subject, text, shown, names),
+            note(subject, text + f" Nothing logged by {silent}." * bool(silent), shown, names),
             legend(subject, names),
             columns=2 if is_single else len(measures),
             height=1.4 if is_single else 1.0,
@@ -142,7 +138,7 @@ def _by_strategy(
                 if changes := _changes(subject, subject.cells[scenario, strategy][0]):
                     schedules[tuple(changes)] = colour[strategy]
             for each, tint in schedules.items():
-                _mark_changes(axes, list(each), tint if len(schedules) > 1 else "black")
+                mark_changes(axes, list(each), tint if len(schedules) > 1 else "black")
             _say_if_empty(axes)
         yield Drawing(page, figure, shown, names)
 
@@ -168,9 +164,12 @@ def _continual_evaluation(subject: Subject, data: pd.DataFrame) -> Iterator[Draw
         "The shading has the colour of the map in training. A repeated map keeps its first number, "
         f"and test-only maps are dashed. {MEAN_AND_RANGE}"
     )
-    for page, part in pages("continual_evaluation", cells, MAX_PANELS):
+    shown_names = list(dict.fromkeys(strategy for _, strategy in cells))
+    most = max(1, MAX_PANELS // len(dict(cells)))
+    for page, names in pages("continual_evaluation", shown_names, most):
+        part = [cell for cell in cells if cell[1] in names]
         shown = data.merge(pd.DataFrame(part, columns=CELL))
-        names = list(dict.fromkeys(strategy for _, strategy in part))
+
         figure, panels = sheet(
             [f"{subject.title(scenario)}, {subject.label(name)}" for scenario, name in part],
             note(subject, text, shown, names),
@@ -191,54 +190,10 @@ def _draw_maps(
 ) -> None:
     run = entry.run
     first = {place: places[0] for places in visits(run.map_digests) for place in places}
-    edges = [0, *_changes(subject, entry), run.steps / 1e6]
+    edges = [0, *_changes(subject, entry), run.steps]
     for place in () if run.joint else range(run.trained_maps):
         axes.axvspan(*edges[place : place + 2], color=tints[first[place]], alpha=0.1, linewidth=0)
     for map, curve in curves.groupby("map"):
         if first.get(place := map - 1, place) == place:
             _line(axes, curve, tints[place], "-" if place < run.trained_maps else "--")
     axes.set_xlim(0, edges[-1])
-
-
-def _figure3(subject: Subject) -> Drawing:
-    """One run per scenario: the first seed of `unsup`, or failing that of another strategy."""
-    logs, chosen = subject.results.logs, {}
-    for scenario in subject.scenarios:
-        if runs := [e.run for e in subject.stored if e.run.scenario == scenario and e.key in logs]:
-            run = min(runs, key=lambda r: (r.kind != "unsup", r.joint, not r.options, r.seed))
-            chosen[run.scenario, run.strategy, run.seed] = (
-                run.options if run.kind == "unsup" else {}
-            )
-    names = list(dict.fromkeys(strategy for _, strategy, _ in chosen))
-    key: list[tuple[str, Artist]] = [
-        (label, Line2D([], [], **style)) for label, style in FIGURE3_LINES.values()
-    ]
-    triangle = {"marker": "v", "color": "tab:green", "linestyle": "", "markersize": 4}
-    figure, panels = sheet(
-        [f"{subject.title(c)}, {subject.label(s)}, seed {seed}" for c, s, seed in chosen],
-        note(subject, f"Moving averages of the reward. {DOTTED}", pd.DataFrame(), names),
-        [*key, ("Consolidation", Line2D([], [], **triangle))],
-        columns=2,
-        height=1.3,
-        xlabel="Update",
-        ylabel="Reward per rollout",
-    )
-    frames = []
-    for axes, (place, options) in zip(panels, chosen.items(), strict=True):
-        log = logs[place]
-        short, long = (
-            log["reward"].rolling(options.get(name, default), min_periods=1).mean()
-            for name, default in WINDOWS.items()
-        )
-        lines = {"short": short, "long": long, "difference": short - long}
-        lines["threshold"] = options.get("threshold", np.nan)
-        frame = pd.DataFrame(
-            dict(zip(RUN, place, strict=True)) | dict(log[["update", "map", "event"]]) | lines
-        )
-        for column, (_, style) in FIGURE3_LINES.items():
-            axes.plot(frame["update"], frame[column], **style)
-        _mark_changes(axes, [update + 0.5 for update in map_changes(log)])
-        updates = updates_with(log, "consolidation")
-        axes.plot(updates, [0.97] * len(updates), transform=axes.get_xaxis_transform(), **triangle)
-        frames.append(frame)
-    return Drawing("figure3", figure, pd.concat(frames, ignore_index=True), names)

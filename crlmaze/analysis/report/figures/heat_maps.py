@@ -34,7 +34,7 @@ def heat_maps(subject: Subject) -> Iterator[Drawing]:
     for page, (cells,) in pages("heat_maps", parts, 1):
         shown = data.merge(pd.DataFrame(cells, columns=CELL))
         names = list(dict.fromkeys(strategy for _, strategy in cells))
-        text = f"Mean test return, from {-limit:.0f} (red) through 0 (white) to {limit:.0f} (blue)."
+        text = f"Mean test return: red is negative, blue positive, and the darkest ±{limit:.0f}."
         figure, panels = sheet(
             [f"{subject.title(scenario)}, {subject.label(name)}" for scenario, name in cells],
             note(subject, text, shown, names),
@@ -61,7 +61,7 @@ def _draw(axes: Axes, cells: pd.DataFrame, scale: ScalarMappable, is_joint: bool
     inches = axes.bbox.width / axes.figure.dpi
     if inches / columns >= CELL_WIDTH and rows <= 6:
         for (row, column), value in np.ndenumerate(returns):
-            colour = "white" if abs(scale.norm(value) - 0.5) > 0.3 else "black"
+            colour = "white" if abs(value) > 0.6 * scale.get_clim()[1] else "black"
             text = f"{value:z.0f}".replace("-", "\N{MINUS SIGN}")
             axes.text(column, row, text, ha="center", va="center", color=colour, size=SMALL)
     across, down = range(0, columns, -(-columns // 5)), range(0, rows, -(-rows // 5))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import product
+from itertools import cycle, product
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from crlmaze.config.parts import STRATEGIES
 
 # The most lines that colour alone tells apart. More go to further figures.
 MAX_LINES = 8
-# These six can be told apart with the common kinds of colour blindness.
+# These can be told apart with the common kinds of colour blindness.
 FIXED = {
     "naive": "#0173b2",
     "sup": "#de8f05",
@@ -24,17 +24,19 @@ FIXED = {
     "unsup": "#d55e00",
     "multienv": "#cc78bc",
     "bank": "#56b4e9",
+    "scratch": "#949494",
 }
-# The user's first strategies get the most distinct of the other colours.
-RESERVED = 4
+# For the user's first strategies.
+RESERVED = ["#b0124f", "#6a3d9a", "#8c613c", "#a3ab14"]
 
 
 @cache
 def _palette() -> list[str]:
     """Each colour is as far as can be from the fixed ones and from those before it."""
-    candidates = np.array(list(product(np.linspace(0, 0.9, 7), repeat=3)))
-    candidates = candidates[candidates @ [0.3, 0.6, 0.1] < 0.7]
-    taken = [np.array(to_rgb(colour)) for colour in FIXED.values()]
+    candidates = np.array(list(product(np.linspace(0.1, 0.85, 7), repeat=3)))
+    # Neither too pale for a white page, nor too dark for black dots and lines.
+    candidates = candidates[abs(candidates @ [0.3, 0.6, 0.1] - 0.48) < 0.2]
+    taken = [np.array(to_rgb(colour)) for colour in [*FIXED.values(), *RESERVED]]
     distances = np.min([(candidates - colour) ** 2 @ [3, 4, 2] for colour in taken], axis=0)
     palette = []
     for _ in range(64):
@@ -50,8 +52,8 @@ def colours(subject: Subject) -> dict[str, str]:
     stored = (folder.name for folder in subject.plan.runs_dir.glob("*/*"))
     users = ordered({*known, *stored, *subject.strategies}.difference(STRATEGIES.built_in), known)
     ours = [name for name in STRATEGIES.built_in if name not in FIXED]
-    slots = [*(users + [""] * RESERVED)[:RESERVED], *ours, *users[RESERVED:]]
-    return FIXED | {name: _palette()[i % len(_palette())] for i, name in enumerate(slots) if name}
+    others = dict(zip(ours + users[len(RESERVED) :], cycle(_palette())))
+    return FIXED | dict(zip(users, RESERVED, strict=False)) | others
 
 
 def legend(subject: Subject, strategies: Sequence[str]) -> list[tuple[str, Artist]]:

@@ -28,7 +28,8 @@ from crlmaze.analysis.statistics import NO_ESTIMATE, Estimate, complete, interqu
 
 MAX_PANELS = 5
 # The rows of dots that fit a page, in inches.
-DOTS_HEIGHT = 7
+DOTS_HEIGHT = 7.6
+LABEL_WIDTH = 1.7
 MAX_ALL_PAIRS = 6
 
 
@@ -98,8 +99,8 @@ def _dot_sheet(
         xlabel=xlabel,
     )
     for axes in panels:
-        is_first = axes.get_position().x0 == panels[0].get_position().x0
-        axes.set_yticks(*((range(len(labels)), labels) if is_first else ([],)))
+        is_first = bool(axes.get_position().x0 == panels[0].get_position().x0)
+        axes.set_yticks(range(len(labels) * is_first), labels * is_first)
         axes.set_ylim(len(labels) - 0.4, -0.6)
         axes.grid(axis="x", color="0.9", linewidth=0.5)
         guides = range(0, len(labels), 2)
@@ -117,14 +118,15 @@ def _dots(axes: Axes, rows: list[Estimate], colour: list[str]) -> None:
     values, lows, highs, _ = np.array(rows).T
     axes.hlines(range(len(rows)), lows, highs, colour, linewidth=1.3)
     axes.scatter(values, range(len(rows)), 11, colour, zorder=3)
-    for row in np.flatnonzero(np.isnan(values)):
+    for row in np.flatnonzero(np.isnan(values)).tolist():
         where = axes.get_yaxis_transform()
         axes.text(0.5, row, MISSING, ha="center", va="center", size=SMALL, transform=where)
 
 
 def _dot_figures(subject: Subject, name: str, xlabel: str, data: pd.DataFrame) -> Iterator[Drawing]:
     colour, found = colours(subject), by_cell(data)
-    labels = {s: wrap(subject.label(s), 1.7, SMALL) for s in subject.strategies}
+    room = LABEL_WIDTH if len(subject.groups) == 1 else LABEL_WIDTH + 0.5
+    labels = {s: wrap(subject.label(s), room, SMALL) for s in subject.strategies}
     height = DOTS_HEIGHT / -(-len(subject.groups) // MAX_PANELS)
     most = max(1, int(height / _row_height(list(labels.values()))))
     for page, names in pages(name, subject.strategies, most):
@@ -137,7 +139,13 @@ def _dot_figures(subject: Subject, name: str, xlabel: str, data: pd.DataFrame) -
         for axes, group in zip(panels, subject.groups, strict=True):
             rows = [found.get((group, s), NO_ESTIMATE) for s in names]
             _dots(axes, rows, [colour[s] for s in names])
+            axes.set_xlim(_limits(data[["value", "low", "high"]].stack()))
         yield Drawing(page, figure, shown, names)
+
+
+def _limits(values: pd.Series) -> tuple[float, float]:
+    margin = 0.06 * (values.max() - values.min()) + 1
+    return values.min() - margin, values.max() + margin
 
 
 def _pooled_title(subject: Subject, group: str) -> str:
@@ -152,14 +160,19 @@ def _improvement(subject: Subject) -> Iterator[Drawing]:
     if not pairs:
         return
     found = by_cell(data)
-    labels = {p: wrap(" > ".join(map(subject.label, p)), 1.7, SMALL) for p in pairs}
+    is_against_first = len(rivals) == 1
+    labels = {
+        pair: wrap(" > ".join(map(subject.label, pair[: 2 - is_against_first])), LABEL_WIDTH, SMALL)
+        for pair in pairs
+    }
+    event = f"A is above {subject.label(names[0])}'s" if is_against_first else "this holds for A"
     most = int(DOTS_HEIGHT / _row_height(list(labels.values())))
     for page, part in pages("improvement", pairs, most):
         shown = data.merge(pd.DataFrame(part, columns=["strategy", "beats"]))
         involved = [name for name in names if any(name in pair for pair in part)]
         text = (
-            "How often the first has the higher A on one scenario and seed, of those that both "
-            "have finished. Lines are 95% intervals."
+            f"How often {event} on the same scenario and seed, of those that both have finished. "
+            "Lines are 95% intervals."
         )
         text = note(subject, text, shown, involved)
         figure, (axes,) = _dot_sheet([""], [labels[pair] for pair in part], text, "Probability")
@@ -170,9 +183,7 @@ def _improvement(subject: Subject) -> Iterator[Drawing]:
 
 
 def _profiles(subject: Subject) -> Iterator[Drawing]:
-    colour, a = colours(subject), subject.metrics["A"]
-    margin = 0.05 * (a.max() - a.min()) + 1
-    ends = a.min() - margin, a.max() + margin
+    colour, ends = colours(subject), _limits(subject.metrics["A"])
     for page, names in pages("profiles", subject.strategies, MAX_LINES):
         rows = []
         for (group, scenarios), name in ((g, s) for g in subject.groups.items() for s in names):
@@ -218,7 +229,9 @@ def _sensitivity(subject: Subject, sweep: str) -> Drawing:
         axes.vlines(best["x"], best["low"], best["high"], "0.4", linewidth=0.6)
         for failed, rows in placed.groupby(placed["strategy"].isin(subject.failing)):
             tints = [colour[name] for name in rows["strategy"]]
-            axes.scatter(rows["x"], rows["value"], 14, tints, "x" if failed else "o", zorder=3)
+            axes.scatter(
+                rows["x"], rows["value"], 14, tints, marker="x" if failed else "o", zorder=3
+            )
         every = -(-len(values) // 6)
         axes.set_xticks(range(0, len(values), every), map(setting_text, values[::every]))
         axes.set_xlim(-0.5, len(values) - 0.5)

@@ -33,7 +33,11 @@ STYLE: dict[Any, Any] = {
     # Publishers refuse Type 3 fonts.
     "pdf.fonttype": 42,
     "savefig.bbox": None,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.family": "DejaVu Sans",
+    # Hinting would make text wider in a PNG than it was measured to be.
+    "text.hinting": "no_hinting",
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -124,13 +128,16 @@ def sheet(
     row = max(map(text_height, titles)) + 0.07 + height + 0.19
 
     total = top + rows * row + bottom
-    figure = Figure(figsize=(width, total), layout="none")
+    figure = Figure(figsize=(width, total))
     panels = []
     for index, title in enumerate(titles):
         x = left + index % columns * (panel + gap)
         y = total - top - (index // columns + 1) * row + 0.19
         axes = figure.add_axes((x / width, y / total, panel / width, height / total))
         axes.set_title(title)
+        for axis in (axes.xaxis, axes.yaxis):
+            # Otherwise every tick is measured again, to place a label that we do not use.
+            axis.set_label_coords(0, 0)
         axes.xaxis.set_major_locator(MaxNLocator(max(3, int(panel * 2)), steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         panels.append(axes)

@@ -1,6 +1,5 @@
 """Tables beyond the paper's that set strategies against each other, with intervals."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -17,9 +16,9 @@ from crlmaze.analysis.report.estimates import (
     ranking,
     sweep_scenarios,
 )
-from crlmaze.analysis.report.notes import listed
+from crlmaze.analysis.report.notes import listed, usual_seeds
 from crlmaze.analysis.report.subject import Subject, setting_text, with_average
-from crlmaze.analysis.report.table import MISSING, Cell, Row, Table, number, ranks, with_interval
+from crlmaze.analysis.report.table import Cell, Row, Table, number, ranks, with_interval
 from crlmaze.analysis.report.tables.paper import RANKS
 from crlmaze.analysis.statistics import NO_ESTIMATE, Array, Estimate, interquartile_mean, mean
 from crlmaze.analysis.transfer import references
@@ -43,7 +42,7 @@ METRIC_COLUMNS = {name: _Column(title, name) for name, title in METRICS.items()}
 TRANSFER_COLUMNS = {
     name: _Column(title, name, digits=2)
     for name, title in [
-        ("transfer", "Forward transfer"),
+        ("auc_transfer", "Forward transfer"),
         ("normalised_A", "Normalised A"),
         ("normalised_final", "Normalised final"),
     ]
@@ -56,11 +55,10 @@ def comparison_tables(subject: Subject) -> Iterator[Table]:
     yield _metrics(subject, "metrics", caption, METRIC_COLUMNS)
     if reference := references(subject.stored):
         caption = (
-            "Scores on which random play is 0, and 1 is the test return of learning each map from "
-            f"scratch ({listed(map(subject.title, dict.fromkeys(reference.values())))}). Forward "
-            f"transfer is the gain in area under the learning curve. It is {MISSING} without a "
-            "log, or against a reference of another length; and all are where the reference is "
-            f"no better than random play. {BRACKETS} {RANKS}"
+            "Scores on which random play is 0, and 1 is the test return of learning each map anew "
+            f"({listed(map(subject.title, dict.fromkeys(reference.values())))}), which must be "
+            "higher. Forward transfer is the gain in area under the learning curve; it needs a log "
+            f"as long as that reference's. {BRACKETS} {RANKS}"
         )
         yield _metrics(subject, "transfer", caption, TRANSFER_COLUMNS)
     if len(subject.strategies) > 1:
@@ -70,52 +68,46 @@ def comparison_tables(subject: Subject) -> Iterator[Table]:
             yield _ranking(subject, sweep)
 
 
-def _score_rows(subject: Subject, names: list[str], scenarios: list[str]) -> tuple[Row, list[Row]]:
-    """A group of columns for each scenario, and for each strategy its A and seeds in them."""
+def _with_scores(subject: Subject, table: Table, names: list[str], scenarios: list[str]) -> Table:
+    """To a table with a row for each of these strategies, add its A in each scenario."""
     groups = with_average(scenarios)
-    rows: list[Row] = [[] for _ in names]
-    for each in groups.values():
-        found = {name: mean(subject.scores(name, each)) for name in names}
-        styles = ranks({name: e.value for name, e in found.items()}, subject.failing)
-        for row, (name, estimate) in zip(rows, found.items(), strict=True):
-            seeds = subject.seed_count(estimate.seeds, name, each)
-            row += [Cell(with_interval(estimate), styles[name]), seeds]
-    return [subject.title(group) for group in groups], rows
-
-
-def _grouped(table: Table, titles: Row) -> Table:
+    found = {(g, s): mean(subject.scores(s, each)) for g, each in groups.items() for s in names}
+    usual = usual_seeds(estimate.seeds for estimate in found.values())
     table.keys = len(table.header)
-    table.header += ["A", "n"] * len(titles)
-    table.groups = [Cell(str(title), span=2) for title in titles]
+    for group, each in groups.items():
+        table.header.append(subject.title(group))
+        styles = ranks({s: found[group, s].value for s in names}, subject.failing)
+        for row, name in zip(table.sections[0], names, strict=True):
+            estimate = found[group, name]
+            seeds = subject.seed_count(estimate.seeds, name, each)
+            is_odd = estimate.seeds > 0 and seeds != str(usual)
+            row.append(Cell(with_interval(estimate) + f", n={seeds}" * is_odd, styles[name]))
+    table.caption += f" Means over n={usual} seeds, unless stated. {BRACKETS} {RANKS}"
     return table
 
 
 def _scores(subject: Subject) -> Table:
-    names = subject.strategies
-    titles, scores = _score_rows(subject, names, subject.scenarios)
-    rows: list[Row] = [[subject.label(s), *row] for s, row in zip(names, scores, strict=True)]
-    caption = f"A, the mean test return on the maps seen so far, over n seeds. {BRACKETS} {RANKS}"
-    return _grouped(Table("scores", caption, ["Strategy"], [rows], estimates(subject)), titles)
+    rows: list[Row] = [[subject.label(name)] for name in subject.strategies]
+    caption = "A, the mean test return on the maps seen so far."
+    if any(subject.is_joint(*cell) for cell in subject.cells):
+        caption += " For training on all maps at once, it is the mean over the maps at the end."
+    table = Table("scores", caption, ["Strategy"], [rows], estimates(subject))
+    return _with_scores(subject, table, subject.strategies, subject.scenarios)
 
 
 def _ranking(subject: Subject, sweep: str) -> Table:
     data, variants = ranking(subject, sweep), subject.plan.experiment.sweeps[sweep]
     names = list(data["strategy"])
-    titles, scores = _score_rows(subject, names, sweep_scenarios(subject, sweep))
     rows: list[Row] = [
-        [
-            number(rank) + subject.label(name).removeprefix(subject.title(name)),
-            *map(setting_text, variants[name].values()),
-            *row,
-        ]
-        for name, rank, row in zip(names, data["rank"], scores, strict=True)
+        [number(rank) + subject.marks(name), *map(setting_text, variants[name].values())]
+        for name, rank in zip(names, data["rank"], strict=True)
     ]
     caption = (
-        f"The sweep of {subject.title(sweep)}, ranked by the last A, over n seeds. {BRACKETS} The "
-        "winner's score is biased upward, so confirm it on other seeds."
+        f"A in the sweep of {subject.title(sweep)}, ranked by the last column. The winner's score "
+        "is biased upward, so confirm it on other seeds."
     )
-    header = ["Rank", *variants[names[0]]]
-    return _grouped(Table(f"sweep_{sweep}", caption, header, [rows], data, names), titles)
+    table = Table(f"sweep_{sweep}", caption, ["Rank", *variants[names[0]]], [rows], data, names)
+    return _with_scores(subject, table, names, sweep_scenarios(subject, sweep))
 
 
 def _metrics(subject: Subject, name: str, caption: str, columns: dict[str, _Column]) -> Table:
@@ -143,8 +135,8 @@ def _metrics(subject: Subject, name: str, caption: str, columns: dict[str, _Colu
     return Table(name, caption, header, sections, data.reset_index(drop=True), keys=3)
 
 
-def _text(estimate: Estimate, usual_seeds: int, digits: int) -> str:
-    is_odd = estimate.seeds not in (0, usual_seeds)
+def _text(estimate: Estimate, usual: int, digits: int) -> str:
+    is_odd = estimate.seeds not in (0, usual)
     return with_interval(estimate, digits) + f", n={estimate.seeds}" * is_odd
 
 
@@ -152,13 +144,15 @@ def _improvement(subject: Subject) -> Table:
     names, data = subject.strategies, improvements(subject)
     found, is_brief = by_cell(data), MAX_SPELLED_OUT < len(names) <= MAX_ALL_PAIRS
     rivals = names if len(names) <= MAX_ALL_PAIRS else names[:1]
-    usual = max(Counter(data["seeds"]).items(), key=lambda item: item[::-1], default=(0,))[0]
+    usual = usual_seeds(data["seeds"])
 
     def cell(x: str, y: str) -> Cell:
         estimate = found.get((x, y), NO_ESTIMATE)
-        style = "best" if estimate.low > 0.5 else "plain"
+
         shown = estimate._replace(low=np.nan) if is_brief else estimate
-        return Cell("" if x == y else _text(shown, usual, 2), style)
+        return Cell(
+            "" if x == y else _text(shown, usual, 2), "best" if estimate.low > 0.5 else "plain"
+        )
 
     numbers = {name: str(index) for index, name in enumerate(names, 1)}
     rows: list[Row] = [

@@ -10,7 +10,7 @@ from crlmaze.analysis.comparability import training_settings
 from crlmaze.analysis.data import CELL, POSITION
 from crlmaze.analysis.report.subject import Subject, setting_text
 from crlmaze.analysis.report.table import MISSING, Cell, Row, Table, number, ranks
-from crlmaze.analysis.statistics import complete, mean
+from crlmaze.analysis.statistics import Array, complete, mean
 
 # Past this many maps a matrix is too wide to print; the CSV and the heat maps still have it.
 MAX_PRINTED_MAPS = 6
@@ -37,7 +37,7 @@ class _Grid:
         maps = self._sizes["tested_on"]
         self._width = max([1, *maps[maps <= MAX_PRINTED_MAPS]])
 
-    def scores(self, strategy: str, scenarios: list[str]) -> np.ndarray:
+    def scores(self, strategy: str, scenarios: list[str]) -> Array:
         """A, on the seeds that have finished all of these scenarios."""
         scores = complete(self.subject.scores(strategy, scenarios))
         return scores if all((s, strategy) in self._cells for s in scenarios) else scores[:0]
@@ -68,10 +68,14 @@ class _Grid:
             rows.append(["", f"M{after}", *cells])
         return rows
 
-    def table(self, name: str, caption: str, sections: list[list[Row]], data: Any) -> Table:
+    def table(
+        self, name: str, caption: str, sections: list[list[Row]], data: pd.DataFrame
+    ) -> Table:
         maps = [f"M{map}" for map in range(1, self._width + 1)]
         header = ["Scenario", "After", *maps * len(self.strategies)]
         groups = [Cell(self.subject.label(s), span=self._width) for s in self.strategies]
+        if self._sizes["tested_on"].max() > MAX_PRINTED_MAPS:
+            caption += f" Matrices of more than {MAX_PRINTED_MAPS} maps are in the CSV only."
         return Table(name, caption, header, sections, data, self.strategies, 2, groups)
 
 

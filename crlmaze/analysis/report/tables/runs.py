@@ -46,10 +46,13 @@ def _detection(subject: Subject) -> Iterator[Table]:
     rows: list[Row] = []
     data = []
     for scenario, strategy in ((c, s) for c in subject.scenarios for s in names):
-        runs = [e.key for e in subject.cells.get((scenario, strategy), []) if e.key in logs]
+        runs = [e for e in subject.cells.get((scenario, strategy), []) if e.key in logs]
         if not runs:
             continue
-        found = [detection(map_changes(logs[run]), alarms[run], DETECTION_WINDOW) for run in runs]
+        found = [
+            detection(map_changes(logs[e.key], e.run.map_digests), alarms[e.key], DETECTION_WINDOW)
+            for e in runs
+        ]
         changes = sum(each.changes for each in found)
         delays = pd.Series([delay for each in found for delay in each.delays], dtype=float)
         false = sum(each.false_alarms for each in found) / len(runs)
