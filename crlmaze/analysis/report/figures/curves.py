@@ -127,7 +127,6 @@ def _by_strategy(
             legend(subject, names),
             columns=2 if is_single else len(measures),
             height=1.4 if is_single else 1.0,
-            left=0.55 if is_single else 0.4,
             xlabel=STEPS,
             ylabel="Episode return" * is_single,
         )

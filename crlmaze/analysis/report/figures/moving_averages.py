@@ -47,7 +47,7 @@ def figure3(subject: Subject) -> Drawing:
         [f"{subject.title(c)}, {subject.label(s)}, seed {seed}" for c, s, seed in keys],
         note(subject, f"Moving averages of the reward. {DOTTED}", pd.DataFrame(), names),
         [(style["label"], Line2D([], [], **style)) for style in (*LINES.values(), TRIANGLE)],
-        columns=2,
+        columns=2 if len(keys) <= 8 else 3,
         height=1.3,
         xlabel="Update",
         ylabel="Reward per rollout",

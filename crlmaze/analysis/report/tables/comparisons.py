@@ -52,7 +52,8 @@ TRANSFER_COLUMNS = {
 def comparison_tables(subject: Subject) -> Iterator[Table]:
     yield _scores(subject)
     caption = f"Means over seeds. {BRACKETS} {RANKS} For forgetting, the lowest is best."
-    yield _metrics(subject, "metrics", caption, METRIC_COLUMNS)
+    defined = {k: c for k, c in METRIC_COLUMNS.items() if subject.metrics[c.metric].notna().any()}
+    yield _metrics(subject, "metrics", caption, defined)
     if reference := references(subject.stored):
         caption = (
             "Scores on which random play is 0, and 1 is the test return of learning each map anew "
@@ -111,8 +112,6 @@ def _ranking(subject: Subject, sweep: str) -> Table:
 
 
 def _metrics(subject: Subject, name: str, caption: str, columns: dict[str, _Column]) -> Table:
-    defined = {key: c for key, c in columns.items() if subject.metrics[c.metric].notna().any()}
-    columns = defined or columns
     frames = {key: estimates(subject, c.metric, c.statistic) for key, c in columns.items()}
     found = {key: by_cell(frame) for key, frame in frames.items()}
     sections = []
