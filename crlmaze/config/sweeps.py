@@ -22,7 +22,7 @@ def swept_keys(settings: dict[str, Any], fields: dict[str, Any]) -> dict[str, li
 
     return {
         key: values
-        for key, values in settings.items()
+        for key, values in sorted(settings.items())
         if isinstance(values, list) and key in fields and takes_one_value(key)
     }
 
