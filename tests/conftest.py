@@ -14,7 +14,7 @@ from crlmaze.agent.building import build_network
 from crlmaze.cli import main
 from crlmaze.config import Experiment, parts
 from crlmaze.files import SHIPPED
-from crlmaze.grid.jobs import Machine, PlannedRun
+from crlmaze.grid.jobs import SCENARIO_FILE, Machine, PlannedRun
 from crlmaze.grid.plan import Need, Plan
 from crlmaze.grid.receipts import Receipts
 from crlmaze.grid.working_copy import lay_out
@@ -59,6 +59,21 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @cache
 def game(scenario):
     return compile_scenario(load_scenario(scenario))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def compile_each_scenario_once():
+    games = {}
+
+    def compiled(scenario):
+        if (key := SCENARIO_FILE.dump_json(scenario)) not in games:
+            games[key] = compile_scenario(scenario)
+        return games[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("plan", "jobs"):
+            patch.setattr(f"crlmaze.grid.{module}.compile_scenario", compiled)
+        yield
 
 
 def smoke(**values):
@@ -116,8 +131,7 @@ def make_working_copy(folder):
 
 def forget_code():
     """A real command reads users' files once, and the next command is a new process."""
-    caches = [code.syntax_tree, code.code_digest, code._imported_by, code._roots, identity._code]
-    for function in (*caches, parts.Part.load):
+    for function in (code._roots, identity._code, parts.Part.load):
         function.cache_clear()
     for name in [name for name in sys.modules if name.startswith("crlmaze_user_")]:
         del sys.modules[name]

@@ -13,7 +13,18 @@ from crlmaze.files import PACKAGE, digest
 LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
+def _once_for_ours[Result](read: Callable[[Path], Result]) -> Callable[[Path], Result]:
+    """The package's files stay as this process has loaded them. A user's are read anew."""
+    remembered = cache(read)
+    return lambda path: (remembered if is_ours(path) else read)(path)
+
+
 @cache
+def is_ours(path: Path) -> bool:
+    return path.is_relative_to(PACKAGE)
+
+
+@_once_for_ours
 def syntax_tree(path: Path) -> ast.Module:
     """Without docstrings."""
     tree = ast.parse(path.read_bytes(), path)
@@ -24,7 +35,7 @@ def syntax_tree(path: Path) -> ast.Module:
     return tree
 
 
-@cache
+@_once_for_ours
 def code_digest(path: Path) -> str:
     """A hash that comments, docstrings, layout and Python's version do not change."""
     return digest(_plain(syntax_tree(path)))
@@ -50,7 +61,7 @@ def with_imports(files: Iterable[Path], counts: Callable[[Path], bool]) -> set[P
     return found
 
 
-@cache
+@_once_for_ours
 def _imported_by(file: Path) -> list[Path]:
     found: list[Path] = []
     for node in ast.walk(syntax_tree(file)):

@@ -20,7 +20,7 @@ from crlmaze.config.parts import LEARNERS, NETWORKS, OPTIMISERS, STRATEGIES, Par
 from crlmaze.config.settings import Evaluation, Job, Protocol, Training
 from crlmaze.files import PACKAGE, RELEASED, SHIPPED, checksum, digest
 from crlmaze.runs import format1
-from crlmaze.runs.code import code_digest, with_imports
+from crlmaze.runs.code import code_digest, is_ours, with_imports
 from crlmaze.runs.records import Identity, Stamp
 from crlmaze.strategies.base import Labelled
 from crlmaze.strategies.switching import Switching
@@ -172,7 +172,7 @@ def _files_of(part: Part, name: str) -> list[Path]:
     if name in part.built_in:
         path = PACKAGE.parent.joinpath(*part.built_in[name].partition(":")[0].split("."))
         files = [path / "__init__.py", path.with_suffix(".py")]
-        return [file for file in files if file.is_relative_to(PACKAGE) and file.is_file()]
+        return [file for file in files if is_ours(file) and file.is_file()]
     # Running the file may extend the path on which its imports are found.
     part.load(name)
     file = Path(name.rpartition(":")[0]).expanduser().resolve()
@@ -186,7 +186,7 @@ def _dependencies(roots: Iterable[Path], testing: bool) -> frozenset[Path]:
 @cache
 def _name(path: Path) -> str:
     """A file's name within the package, or nothing for a user's."""
-    return path.relative_to(PACKAGE).as_posix() if path.is_relative_to(PACKAGE) else ""
+    return path.relative_to(PACKAGE).as_posix() if is_ours(path) else ""
 
 
 def _counts(path: Path, testing: bool) -> bool:

@@ -1,16 +1,27 @@
 import os
 import resource
+import shutil
 import signal
 import subprocess
 from pathlib import Path
 
-from conftest import SNAKEMAKE, engines_in, make_working_copy, run, wait_for
+from conftest import CRLMAZE, SNAKEMAKE, engines_in, make, plan_of, run, wait_for
 
 RUN = Path("results/smoke/runs/tiny/unsup/seed0")
 LOG = Path("results/smoke/logs/train/tiny/unsup/seed0.log")
+SETTINGS = """
+checkpoint_seconds: 0
+evaluation: {episodes: 40}
+override: {updates: 14, network: "small.py:Small", network_settings: {width: 1000}}
+"""
 COMMAND = [
-    *(*SNAKEMAKE, RUN / "matrix.csv", "--cores", "1", "--configfile", "config/smoke.yaml"),
-    *("--config", "checkpoint_seconds=0", "override={updates: 9}", "evaluation={episodes: 60}"),
+    *SNAKEMAKE,
+    RUN / "matrix.csv",
+    "--cores",
+    "1",
+    "--configfile",
+    "config/smoke.yaml",
+    "mine.yaml",
 ]
 
 
@@ -20,10 +31,11 @@ def outcome(folder):
     ]
 
 
-def test_one_run_through_every_kind_of_interruption(tmp_path, private_tmp):
+def test_one_run_through_every_kind_of_interruption(working_copy, tmp_path, private_tmp):
     scratch, environment = private_tmp
-    calm, rough = make_working_copy(tmp_path / "calm"), make_working_copy(tmp_path / "rough")
-    run(COMMAND, calm)
+    Path("mine.yaml").write_text(SETTINGS)
+    calm, rough = working_copy, shutil.copytree(working_copy, tmp_path / "rough")
+    make(plan_of("config/smoke.yaml", "mine.yaml", given="{scenarios: tiny, strategies: unsup}"))
 
     def interrupt(file, sign):
         """Once `file` has been written anew."""
@@ -44,11 +56,12 @@ def test_one_run_through_every_kind_of_interruption(tmp_path, private_tmp):
     assert "Resuming after update" in (rough / LOG).read_text()
 
     def fill_the_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (30 << 20, 30 << 20))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (12 << 20, 12 << 20))
 
-    assert "File too large" in run(
-        [*COMMAND, "--retries", "0"], rough, ok=False, preexec_fn=fill_the_disk
-    )
+    # Not through Snakemake, which would try three times.
+    train = [*CRLMAZE, "train", "--scenario", "tiny", "--strategy", "unsup", "--out", RUN]
+    train += ["--config", "config/smoke.yaml", "--config", "mine.yaml"]
+    assert "File too large" in run(train, rough, ok=False, preexec_fn=fill_the_disk)
     interrupt("weights/map1.pt", signal.SIGKILL)
     assert "Resuming after update" in (rough / LOG).read_text()
     interrupt("evaluation-so-far.json", signal.SIGKILL)
@@ -58,6 +71,7 @@ def test_one_run_through_every_kind_of_interruption(tmp_path, private_tmp):
 
 
 def test_two_snakemakes_do_not_make_one_run(working_copy):
+    Path("mine.yaml").write_text(SETTINGS)
     first = subprocess.Popen(COMMAND, stderr=subprocess.DEVNULL, start_new_session=True)
     wait_for(LOG.exists)
     os.killpg(first.pid, signal.SIGSTOP)

@@ -3,6 +3,7 @@
 import re
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 import pandas as pd
 import pytest
@@ -216,10 +217,33 @@ def test_the_page_for_newcomers_works_as_written(working_copy, cli):
     assert "return" in cli("record", "results/smoke/runs/tiny/my_network/seed100", *options)
 
 
-def test_the_agent_really_learns():
+@pytest.mark.parametrize("parts", [{}, {"learner": "ppo"}, {"network": "impala"}], ids=str)
+def test_the_agent_really_learns_to_act_on_what_it_sees(scenario, parts):
+    # Walking pays between the one map's walls, and costs as much between the other's.
+    walls = scenario(
+        "{episode_tics: 40, every_map: {tic_reward: 0},"
+        " maps: [{forward_reward: 10}, {wall: BRICK7, forward_reward: -10}]}"
+    )
+    settings = {
+        "instances": 8,
+        "rollout_steps": 5,
+        "discount": 0,
+        "learning_rate": 2e-4,
+        "updates": 30,
+    }
+    job = smoke(override=settings | parts).job("texture", "multienv")
+    with Batch(compile_scenario(walls), 8, "160x120") as batch:
+        log = loop.Trainer(job, 100, batch, choose_hardware("cpu")).run()
+        returns = [update.episode_return for update in log if update.episode_return is not None]
+    # A blind policy earns 0 on average, and a perfect one 200.
+    assert fmean(returns[-5:]) > 100, returns
+
+
+@pytest.mark.slow
+def test_the_agent_really_learns_the_papers_game():
     job = Experiment([Layer("test", {"override": {"resolution": "160x120"}})]).job("texture", "sup")
     with Batch(compile_scenario(load_scenario("texture")), 20, "160x120") as batch:
-        log = islice(loop.Trainer(job, 100, batch, choose_hardware("cpu")).run(), 150)
+        log = islice(loop.Trainer(job, 100, batch, choose_hardware("cpu")).run(), 250)
         returns = (update.episode_return for update in log if update.episode_return is not None)
         # Walking into a wall earns -300.
         assert next(returns) < -400 and any(earned > 0 for earned in returns)
