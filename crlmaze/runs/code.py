@@ -1,10 +1,12 @@
 """Hashes of Python code, and the files that a piece of it depends on."""
 
 import ast
+import re
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -96,7 +98,15 @@ def _roots(top: str) -> list[Path]:
         for path in (Path(place).resolve() for place in places)
         if not LIBRARY_FOLDERS.intersection(path.parts)
         and not path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
+        and path.name not in _installed_in(path.parent)
     ]
+
+
+@cache
+def _installed_in(folder: Path) -> set[str]:
+    """What `pip install --target` has put there, as cluster modules and images often do."""
+    records = (found.read_text("RECORD") or "" for found in distributions(path=[str(folder)]))
+    return {re.split("[/,]", line)[0] for record in records for line in record.splitlines()}
 
 
 def _along(folder: Path, name: str) -> Iterator[Path]:

@@ -13,7 +13,7 @@ from crlmaze.config.settings import Training
 from crlmaze.files import PACKAGE, SHIPPED
 from crlmaze.grid.selection import published_runs
 from crlmaze.runs import identity
-from crlmaze.runs.code import code_digest
+from crlmaze.runs.code import code_digest, with_imports
 
 MINE = """
 scenarios: [tiny]
@@ -165,3 +165,18 @@ def test_every_published_run_is_what_its_settings_describe_today():
         plan = plans[given] = plans.get(given) or plan_of(given=given)
         assert stored.matches(*plan.identities(*stored.key[:2])), stored.folder
     assert plans
+
+
+def test_a_library_is_not_hashed_wherever_pip_has_put_it(tmp_path, monkeypatch):
+    (tmp_path / "some_library-1.dist-info").mkdir()
+    (tmp_path / "some_library-1.dist-info/RECORD").write_text("some_library.py,sha256=x,1\n")
+    files = {
+        "some_library": "",
+        "some_helper": "",
+        "some_method": "import some_library, some_helper",
+    }
+    for name, text in files.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    found = with_imports([tmp_path / "some_method.py"], lambda path: True)
+    assert {path.stem for path in found} == {"some_helper", "some_method"}
