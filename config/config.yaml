@@ -25,6 +25,7 @@ titles:
   unsup: CRL-Unsup
   multienv: Multienv
   bank: Bank
+  bank_shapes: Bank with shapes
   online_ewc: Online EWC
   l2: L2
   mas: MAS
@@ -38,6 +39,7 @@ titles:
   texture: Texture
   object: Object
   all: All
+  drift: Drift
 
 # A run's settings are laid over each other in this order: training, the scenario's training,
 # strategy_settings, the scenario's entry for the strategy, override. So Table 5, at the end of
@@ -65,6 +67,8 @@ training:
   network: paper
   learner: a2c
   optimiser: adam
+  # Above 0, tests use a moving average of the weights, of which each update keeps this share.
+  weight_averaging: 0
   # Continual evaluation: every so many updates (0: never), test so many episodes on each map.
   test_every: 0
   test_episodes: 20
@@ -74,6 +78,8 @@ evaluation:
   # Forward-only steps, on the map just trained, that re-estimate batch norm's statistics. Objects
   # accumulate during an episode, so anything short of a whole one misleads.
   refresh_steps: episode
+  # whole, sampled (three cells a map), or auto: whole up to ten maps.
+  matrix: auto
 
 strategy_settings:
   naive: {}
@@ -114,6 +120,13 @@ strategy_settings:
     averaging: 0.9
     # Enough rollouts to span an episode, through which the maze fills with objects.
     store_every: 13
+  # For long streams, and for changes that bring no new colour.
+  bank_shapes:
+    like: bank
+    contexts: 28
+    rank: 32
+    # Behaviour alone has moved this to 0.017, and drift_twin's mildest change moves it to 0.024.
+    shape_novelty: 0.02
   # Baselines beyond the paper. Add them to `strategies` to run them. None has been tuned.
   online_ewc:
     strength: 5e6
@@ -183,6 +196,11 @@ scenario_settings:
   # Not in the paper. Scenarios with no entry here take the values above, which are Texture's.
   gradual:
     training: {updates: 90}
+  # Their tasks have their own updates. PackNet must prune within the shortest, and last for twenty.
+  drift: &drift
+    multienv: {updates: 3000}
+    packnet: {keep: 0.12, prune_after: 70}
+  drift_twin: *drift
 
 # Wins over everything above, in every run that has the key.
 override: {}

@@ -1,18 +1,20 @@
 """Scoring any policy by the benchmark's protocol. Does not load torch."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from crlmaze.config.settings import EXTERNAL, Resolution, Seed
+from crlmaze.config.settings import EXTERNAL, Matrix, Resolution, Seed
 from crlmaze.envs.batch import Batch
 from crlmaze.envs.frames import Pixels
 from crlmaze.envs.protocol import play_test_episodes
 from crlmaze.errors import InputError
 from crlmaze.inputs import Count, Layer, Model, validate
 from crlmaze.runs import records
+from crlmaze.runs.cells import extent, tested_maps
 from crlmaze.runs.identity import artwork_sha256, external_stamp, map_identities, versions
 from crlmaze.runs.records import EvaluationRecord, RunRecord
 from crlmaze.runs.store import UNFINISHED, keep_evaluation
@@ -27,6 +29,7 @@ class _Arguments(Model):
     episodes: Count
     resolution: Resolution
     threads: Count
+    matrix: Matrix
 
 
 class Scorer:
@@ -39,18 +42,21 @@ class Scorer:
         episodes: int = 100,
         resolution: str = "320x240",
         threads: int = 1,
+        matrix: str = "auto",
     ) -> None:
         given = {"seed": seed, "episodes": episodes, "resolution": resolution, "threads": threads}
-        self._given = validate(_Arguments, [Layer("Scorer", given)])
+        self._given = validate(_Arguments, [Layer("Scorer", given | {"matrix": matrix})])
         self._game = compile_scenario(load_scenario(scenario))
         self.trained_maps = self._game.scenario.trained_maps
+        self.task_steps = self._game.scenario.task_steps
+        self._extent = extent(self._given.matrix, self.trained_maps, joint=False)
         self._returns: dict[tuple[int, int], list[float]] = {}
         self._saved_to: set[Path] = set()
 
     def score(
         self, policy: Callable[[Pixels], Any], trained_through: int, batched: bool = False
     ) -> list[float]:
-        """Test on every map, and return the row of mean returns.
+        """Test, and return the row of mean returns: NaN where a sampled matrix has no cell.
 
         The policy maps a frame to an action or, if `batched`, N frames to N actions. If it has a
         `reset` method, that is called before each episode or batch of episodes.
@@ -67,14 +73,16 @@ class Scorer:
                 policy.reset()
             return policy(frames) if batched else [policy(frames[0])]
 
-        maps = range(1, len(self._game.scenario.maps) + 1)
+        count = len(self._game.scenario.maps)
+        maps = tested_maps(self._extent, trained_through, self.trained_maps, count, given.seed)
         with Batch(self._game, size, given.resolution, given.threads) as batch:
             row = {
                 (trained_through, m): play_test_episodes(batch, act, m, given.episodes, given.seed)
                 for m in maps
             }
         self._returns |= row
-        return [mean for *_, mean in records.matrix_rows(row)]
+        means = {map: mean for _, map, mean in records.matrix_rows(row)}
+        return [means.get(map, math.nan) for map in range(1, count + 1)]
 
     @property
     def matrix(self) -> pd.DataFrame:
@@ -97,8 +105,9 @@ class Scorer:
         is_joint = self.trained_maps > 1 and rows == {self.trained_maps}
         if len(rows) < self.trained_maps and not is_joint:
             return
+        matrix = "whole" if is_joint else self._extent
         shared: dict[str, Any] = {
-            "stamp": external_stamp(game, given.resolution, given.episodes),
+            "stamp": external_stamp(game, given.resolution, given.episodes, matrix),
             "versions": versions(),
             **{"device": "unknown", "precision": "unknown", "steps": 0, "seconds": {"total": 0}},
         }
@@ -115,7 +124,7 @@ class Scorer:
             wad_sha256=game.sha256,
         )
         run.write(folder)
-        settings = {"episodes": given.episodes}
+        settings = {"episodes": given.episodes} | ({} if matrix == "whole" else {"matrix": matrix})
         EvaluationRecord(
             **shared, run_identity=run.fingerprint, settings=settings, files=files
         ).write(folder)

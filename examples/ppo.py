@@ -34,8 +34,8 @@ stream = make_vec_env(
 model = PPO("CnnPolicy", stream, n_steps=50, batch_size=100, n_epochs=2, seed=arguments.seed)
 scorer = Scorer(arguments.scenario, arguments.seed, arguments.episodes)
 
-for map in range(1, scorer.trained_maps + 1):
-    model.learn(arguments.steps, reset_num_timesteps=False)
+for map, steps in enumerate(scorer.task_steps(arguments.steps), 1):
+    model.learn(steps, reset_num_timesteps=False)
     row = scorer.score(
         lambda frames: model.predict(frames, deterministic=True)[0], map, batched=True
     )

@@ -84,6 +84,7 @@ class Learner:
         self._seed, self._device, self._fresh_games = seed, hardware.device, fresh_games
         self._runner = Runner(self.network, hardware)
         self._weights_are_differentiable = False
+        self._average: Tensor | None = None
         self._reseed()
 
     def play(self, games: EpisodeStream, with_graph: bool = False) -> Rollout:
@@ -129,6 +130,10 @@ class Learner:
             self.optimiser.step()
             self._version += 1
             strategy.after_step(batch)
+        if self._average is not None:
+            self._average.lerp_(self.weights, 1 - self.settings.weight_averaging)
+        elif self.settings.weight_averaging:
+            self.restart_average()
         self.updates += 1
         self._reseed()
         return fmean(losses), fmean(additions)
@@ -170,6 +175,23 @@ class Learner:
     @weights.setter
     def weights(self, values: Tensor) -> None:
         self._vectors.weights().copy_(values.detach())
+
+    @property
+    def average(self) -> Tensor:
+        """The weights that are tested: with `weight_averaging`, their moving average."""
+        return self._vectors.weights() if self._average is None else self._average
+
+    def restart_average(self) -> None:
+        """Call after setting the weights to something else, or tests would mix old with new."""
+        if self.settings.weight_averaging:
+            self._average = self._vectors.weights().clone()
+
+    def tested_network(self) -> dict[str, Tensor]:
+        """The `state_dict`, with `average` in the place of the parameters."""
+        averages = {id(self._vectors.parameters[k]): v for k, v in self.split(self.average).items()}
+        # By identity, since a shared parameter stands under several names.
+        tensors = self.network.state_dict(keep_vars=True)
+        return {name: averages.get(id(each), each).detach() for name, each in tensors.items()}
 
     @property
     def gradient(self) -> Tensor:
@@ -259,6 +281,7 @@ class Learner:
             "penalty": vars(self.penalty),
             "updates": self.updates,
             "state": self.state,
+            "average": self._average,
             "generators": [g.bit_generator.state for g in (self._exploration, self.random)],
         }
 
@@ -271,6 +294,7 @@ class Learner:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | saved["optimiser"])
         self.penalty = Penalty(**saved["penalty"])
         self.updates, self.state = saved["updates"], saved["state"]
+        self._average = saved.get("average")
         self._exploration.bit_generator.state, self.random.bit_generator.state = saved["generators"]
 
     @contextmanager

@@ -83,7 +83,9 @@ def _conditions(entry: Stored) -> dict[str, Any]:
     settings = training_settings(run) | entry.evaluation.settings | {MAPS: run.map_digests}
     if "updates" in settings:
         # Joint training counts its updates in all, and the others count them for each map.
-        settings["total_updates"] = settings.pop("updates") * (1 if run.joint else run.trained_maps)
+        del settings["updates"]
+        per_update = run.training["instances"] * run.training["rollout_steps"]
+        settings["total_updates"] = run.steps // per_update
     # A strategy that keeps its own statistics takes no refresh.
     if not settings.get("refresh_steps"):
         settings.pop("refresh_steps", None)

@@ -43,22 +43,39 @@ def matrix_metrics(
     rows = [trained] if list(table.index) == [trained] else range(1, trained + 1)
     columns = range(1, max(trained, int(table.columns.max())) + 1)
     everything = table.reindex(index=rows, columns=columns).to_numpy(float)
-    if np.isnan(everything).any():
+    is_whole = not np.isnan(everything).any()
+    if not (is_whole or _is_sampled(~np.isnan(everything))):
         return metrics
 
     returns, last = everything[:, :trained], everything[-1]
     distinct = visits([tuple(column) for column in returns.T] if maps is None else maps)
     values = {
-        "A": returns[np.tri(trained, dtype=bool)] if len(rows) > 1 else returns[0],  # equation 3
+        "A": _lower_triangle(returns) if len(rows) > 1 else returns[0],  # equation 3
         "final": [last[first] for first, *_ in distinct],
         "unseen": last[trained:],
     }
     if len(rows) > 1:
         left = [(places[0], places[-1]) for places in distinct if places[-1] < trained - 1]
-        values["forgetting"] = [returns[j:-1, j].max() - last[j] for j, _ in left]
         values["backward_transfer"] = [last[j] - returns[latest, j] for j, latest in left]
-        values["forward_transfer"] = [each for j, *_ in distinct for each in returns[:j, j]]
+        if is_whole:
+            values["forgetting"] = [returns[j:-1, j].max() - last[j] for j, _ in left]
+            values["forward_transfer"] = [each for j, *_ in distinct for each in returns[:j, j]]
     return metrics | {name: float(np.mean(each)) for name, each in values.items() if len(each)}
+
+
+def _is_sampled(tested: np.ndarray) -> bool:
+    """Whether the last row is whole, and the others have their own map and one earlier one."""
+    earlier, later = np.tril(tested, -1)[1:-1].sum(1), np.triu(tested, 1)[:-1]
+    return tested[-1].all() and tested.diagonal().all() and all(earlier == 1) and not later.any()
+
+
+def _lower_triangle(returns: np.ndarray) -> list[float]:
+    """In a sampled row, the earlier map that was drawn stands for each of the others."""
+    return [
+        value
+        for i, row in enumerate(returns)
+        for value in np.nan_to_num(row[: i + 1], nan=np.nanmean(row[:i]) if i else np.nan)
+    ]
 
 
 def map_changes(log: pd.DataFrame, maps: Sequence[Hashable] = ()) -> list[int]:

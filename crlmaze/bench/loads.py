@@ -48,8 +48,9 @@ def bare_engine(job: Job, game: Game, _hardware: Hardware) -> Load:
 
 def training(job: Job, game: Game, hardware: Hardware, consolidations: int = 0) -> Load:
     settings = job.training.model_copy(update={"updates": 10**9})
+    endless = job.model_copy(update={"training": settings, "overrides_updates": True})
     with Batch(game, settings.instances, settings.resolution) as batch:
-        trainer = Trainer(job.model_copy(update={"training": settings}), 0, batch, hardware)
+        trainer = Trainer(endless, 0, batch, hardware)
         weights = trainer.learner.weights
         for _ in range(consolidations):
             trainer.learner.consolidate(weights, 1e-3 * torch.rand_like(weights))

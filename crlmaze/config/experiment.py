@@ -96,7 +96,12 @@ class Experiment:
             reduced=self.config.reduced,
             training=training,
             options=options.model_dump(mode="json"),
+            overrides_updates="updates" in self.config.override,
         )
+
+    def winner(self, name: str, scenario: str, strategy: str) -> Setting:
+        """Where the value that a run gets for this key was written."""
+        return list(settings_named(name, self._blocks(scenario, strategy)))[-1]
 
     def _spell_out_sweeps(self) -> None:
         """Put a strategy for each combination in the place of one whose settings hold lists."""

@@ -27,6 +27,7 @@ EXTERNAL = "external"
 PAPER_STRATEGIES = ("naive", "sup", "static", "unsup", "multienv")
 
 Resolution = Annotated[Literal["320x240", "160x120"], lower_case]
+Matrix = Annotated[Literal["auto", "whole", "sampled"], lower_case]
 Seed = Annotated[Integer, Field(ge=0, lt=2**31)]
 
 
@@ -68,6 +69,7 @@ class AgentSettings(Model):
     learner_settings: Arguments = Field(default={})
     optimiser: PartName = "adam"
     optimiser_settings: Arguments = Field(default={})
+    weight_averaging: Annotated[Fraction, Field(lt=1)] = 0
 
 
 class Training(AgentSettings):
@@ -85,11 +87,13 @@ class Protocol(Model):
 
     episodes: Annotated[Count, Field(le=100_000)]
     refresh_steps: Annotated[Integer, Field(ge=0, le=100_000)]
+    matrix: Literal["whole", "sampled"] = "whole"
 
 
 class Evaluation(Model):
     episodes: Annotated[Count, Field(le=100_000)]
     refresh_steps: int | Literal["episode"]
+    matrix: Matrix = "auto"
 
     @field_validator("refresh_steps", mode="plain")
     @classmethod
@@ -161,3 +165,5 @@ class Job(Model):
     reduced: bool
     training: Training
     options: dict[str, Any]
+    # Whether `override` sets the updates, which then win over the tasks' own.
+    overrides_updates: bool = False

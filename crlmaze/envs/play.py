@@ -1,6 +1,8 @@
 """What single and vector environments share: arguments, the choice of map, and the engines."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -98,7 +100,8 @@ class Play:
         if isinstance(given := self.given, _OneMap):
             return given.map
         steps = self._steps * (given.shared_by or self.size.num_envs)
-        return min(steps // given.steps_per_map + 1, self._game.scenario.trained_maps)
+        ends = list(accumulate(self._game.scenario.task_steps(given.steps_per_map)))
+        return min(bisect_right(ends, steps) + 1, len(ends))
 
     def _open(self) -> Batch:
         if self._closed:

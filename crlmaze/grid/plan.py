@@ -7,17 +7,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from crlmaze.config import Experiment
+from crlmaze.config.layers import Setting
 from crlmaze.config.settings import PAPER_STRATEGIES, WHOLE_EPISODE
 from crlmaze.errors import DamagedRunError, InputError
 from crlmaze.files import SHIPPED
 from crlmaze.runs import format1, records
-from crlmaze.runs.identity import evaluation_identity, training_identity
-from crlmaze.runs.progress import evaluation_steps, stage_count, training_steps
+from crlmaze.runs.identity import evaluation_identity, protocol, training_identity
+from crlmaze.runs.progress import evaluation_steps, training_steps
 from crlmaze.runs.records import EvaluationRecord, Identity, Run, RunRecord, Stored
+from crlmaze.runs.schedule import is_joint
 from crlmaze.runs.store import Place, Trained
 from crlmaze.wad.build import Game, compile_scenario
 from crlmaze.wad.description import load_scenario
@@ -61,6 +64,7 @@ class Plan:
         self.state = cache(self._state)
         for scenario in self.config.scenarios:
             self.game(scenario)
+        self._refuse_unused_updates()
 
     @property
     def seeds(self) -> range:
@@ -86,7 +90,7 @@ class Plan:
 
     def steps(self, run: Run) -> Steps:
         job, game = self.job(run.scenario, run.strategy), self.game(run.scenario)
-        tests = evaluation_steps(self.config.evaluation, game, stage_count(job, game.scenario))
+        tests = evaluation_steps(job, game, self.config.evaluation, run.seed)
         return Steps(training_steps(job, game.scenario), tests)
 
     def shown_scenarios(self, runs_dir: Path) -> list[str]:
@@ -125,7 +129,7 @@ class Plan:
         return self.published(run) if is_wanted else None
 
     def refuse_needless_training(self, run: Run) -> None:
-        """Stop at two slips that would otherwise cost days."""
+        """Stop at slips that would otherwise cost days."""
         if self.state(run).need is Need.NOTHING:
             return
         place, training = self.place(run), self.identities(run.scenario, run.strategy)[0]
@@ -135,18 +139,41 @@ class Plan:
                     f"results_dir: {place.folder} holds a {'reduced' if reduced else 'full'} run, "
                     "which these settings would replace; choose another results_dir"
                 )
-        is_default = self.config.evaluation.refresh_steps == WHOLE_EPISODE
-        if self.state(run).need is not Need.TRAINING or not is_default:
+        if self.state(run).need is not Need.TRAINING:
             return
-        earlier = format1.REFRESH_STEPS
+        given, earlier = self.config.evaluation, format1.REFRESH_STEPS
+        used = protocol(self.job(run.scenario, run.strategy), self.game(run.scenario), given)
         for stored in (s for t in place.trainings(training, run.seed) for s in t.evaluations()):
             tested = stored.evaluation
-            if (tested.format_version, tested.settings["refresh_steps"]) == (1, earlier):
+            if (given.matrix, used.matrix) == (
+                "auto",
+                "sampled",
+            ) and "matrix" not in tested.settings:
+                raise InputError(
+                    f"{stored.folder} has its whole matrix, and its weights are gone. Set "
+                    "evaluation.matrix to whole to keep using it, or to sampled to train it again"
+                )
+            was_short = (tested.format_version, tested.settings["refresh_steps"]) == (1, earlier)
+            if was_short and given.refresh_steps == WHOLE_EPISODE:
                 raise InputError(
                     f"{stored.folder} was tested after a refresh of {earlier} steps, and its "
                     f"weights are gone. Set evaluation.refresh_steps to {earlier} to keep using "
                     f"it, or to {self.game(run.scenario).scenario.episode_steps} to train it again"
                 )
+
+    def _refuse_unused_updates(self) -> None:
+        """As for any other value of the user's that no chosen run would get."""
+        is_used: dict[Setting, bool] = {}
+        for cell in product(self.config.scenarios, self.experiment.trained_strategies):
+            job, scenario = self.job(*cell), self.game(cell[0]).scenario
+            own = (map.settings.updates for map in scenario.maps[: scenario.trained_maps])
+            setting = self.experiment.winner("updates", *cell)
+            takes_it = job.overrides_updates or is_joint(job) or not all(own)
+            is_used[setting] = is_used.get(setting, not setting.is_the_users) or takes_it
+        for setting in (setting for setting, used in is_used.items() if not used):
+            raise InputError(
+                f"{setting}: has no effect, since each task has its own; set yours under `override`"
+            )
 
     def _state(self, run: Run) -> State:
         place = self.place(run)

@@ -13,6 +13,7 @@ from crlmaze.inputs import Layer
 from crlmaze.runs import records
 from crlmaze.runs.identity import map_identities
 from crlmaze.runs.records import Stored
+from crlmaze.runs.schedule import timetable
 from crlmaze.runs.store import copy_files, find_runs, require_uniform
 from crlmaze.wad.description import load_scenario
 
@@ -65,11 +66,16 @@ def _require_default_settings(plan: Plan, finished: list[Stored], target: Path) 
         ours, theirs = plan.config.evaluation, paper.config.evaluation
         game = plan.game(scenario).scenario
         differences += ["episodes"] * (ours.episodes != theirs.episodes)
+        differences += ["matrix"] * (ours.matrix != theirs.matrix)
         if ours.refresh_steps not in (theirs.refresh_steps, game.episode_steps):
             differences.append("refresh_steps")
         with suppress(InputError):
-            if map_identities(load_scenario(scenario, SHIPPED / "maps")) != map_identities(game):
-                differences.append("maps")
+            shipped = load_scenario(scenario, SHIPPED / "maps")
+            differences += ["maps"] * (map_identities(shipped) != map_identities(game))
+            usual = job.model_copy(update={"overrides_updates": False})
+            differences += ["lengths of tasks"] * (
+                timetable(usual, shipped) != timetable(job, game)
+            )
         if differences:
             raise InputError(
                 f"{scenario}/{strategy} departs from the default {', '.join(differences)}; "

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from crlmaze.config.settings import EXTERNAL
 from crlmaze.files import digest
 from crlmaze.grid.plan import STUDIES, Plan, published_dir
+from crlmaze.runs.cells import extent
 from crlmaze.runs.identity import external_stamp
 from crlmaze.runs.records import Run, Stored
 from crlmaze.runs.store import find_runs, require_uniform
@@ -42,8 +43,9 @@ def own_runs(plan: Plan, only_chosen: bool = False) -> Selection:
             return plan.state(run).stored or (plan.borrowed(run) if run[:2] in chosen else None)
         if entry := outside.get(run):
             resolution = plan.job(run.scenario, "naive").training.resolution
+            matrix = extent(config.evaluation.matrix, entry.run.trained_maps, entry.run.joint)
             expected = external_stamp(
-                plan.game(run.scenario), resolution, config.evaluation.episodes
+                plan.game(run.scenario), resolution, config.evaluation.episodes, matrix
             )
             return entry if entry.evaluation.stamp == expected else None
         return None

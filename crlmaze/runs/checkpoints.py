@@ -66,7 +66,7 @@ class Snapshot(NamedTuple):
         extra = networks_and_cues(strategy) if isinstance(strategy, Switching) else {}
         if isinstance(strategy, Labelled):
             extra["memory"] = strategy.state.get("memory")
-        weights = strategy.learner.network.state_dict()
+        weights = strategy.learner.tested_network()
         return cls({name: tensor.cpu().clone() for name, tensor in weights.items()}, extra)
 
     def save(self, folder: Path, map: int) -> dict[str, str]:

@@ -1,25 +1,26 @@
 """Testing a run's saved networks into its matrix, carrying on after an interruption."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from crlmaze.agent.hardware import Hardware
-from crlmaze.config.parts import STRATEGIES
 from crlmaze.config.settings import Evaluation, Job
 from crlmaze.envs.batch import Batch
-from crlmaze.envs.protocol import play_test_episodes
+from crlmaze.envs.protocol import BatchPolicy, play_test_episodes
 from crlmaze.errors import InputError
 from crlmaze.files import digest, exclusive, write_atomic
 from crlmaze.runs import records
+from crlmaze.runs.cells import played_cells
 from crlmaze.runs.checkpoints import Snapshot
 from crlmaze.runs.identity import evaluation_identity, map_identities, protocol, versions
 from crlmaze.runs.policies import policies_by_map
 from crlmaze.runs.progress import Progress, Stopwatch, evaluation_steps
-from crlmaze.runs.records import EvaluationRecord, RunRecord, Stored
+from crlmaze.runs.records import EvaluationRecord, Identity, RunRecord, Stored
 from crlmaze.runs.schedule import stages
 from crlmaze.runs.store import Trained, new_evaluation_folder, put_on_top
-from crlmaze.strategies.base import Labelled
 from crlmaze.wad.build import Game
 
 
@@ -52,57 +53,60 @@ class _Cells:
 def evaluate(
     folder: Path, job: Job, game: Game, settings: Evaluation, hardware: Hardware, after: int = 0
 ) -> Stored:
-    """Test every saved network on every map, unless that was done later than the time `after`."""
+    """Test the saved networks, unless that was done later than the time `after`."""
     identity = evaluation_identity(job, game, settings)
     with exclusive(folder):
         trained = Trained(folder, read_trained(folder, game))
         if done := trained.evaluation(identity, after):
             put_on_top(folder, done.evaluation_folder)
         else:
-            put_on_top(folder, _test(trained, job, game, settings, hardware))
+            put_on_top(folder, _test(trained, job, game, settings, hardware, identity))
         (folder / records.PARTIAL_EVALUATION).unlink(missing_ok=True)
         return records.read_run(folder)
 
 
-def _test(trained: Trained, job: Job, game: Game, settings: Evaluation, hardware: Hardware) -> Path:
+def _test(
+    trained: Trained,
+    job: Job,
+    game: Game,
+    settings: Evaluation,
+    hardware: Hardware,
+    identity: Identity,
+) -> Path:
     """Returns the folder that it has written the evaluation to."""
     (folder, run), used = trained, protocol(job, game, settings)
-    identity = evaluation_identity(job, game, settings)
     key = digest(
         run.fingerprint, identity.stamp.model_dump(), hardware.device.type, hardware.precision
     )
     cells = _Cells(folder / records.PARTIAL_EVALUATION, key)
-    networks, watch = stages(run.trained_maps, run.joint), Stopwatch(cells.seconds)
-    # A map that the scenario repeats is played once, unless its number decides the policy.
-    is_told_the_map = issubclass(STRATEGIES.load(job.kind), Labelled)
-    columns = [f"{d} {n * is_told_the_map}" for n, d in enumerate(game.map_digests)]
-    count = len(networks) * len(set(columns))
-    steps = evaluation_steps(settings, game, len(networks))
+    names, watch = played_cells(job, game, settings, run.seed), Stopwatch(cells.seconds)
+    count, steps = len(set(names.values())), evaluation_steps(job, game, settings, run.seed)
     progress = Progress(folder, identity.stamp, steps, len(cells.returns) / count, "evaluating")
+    last_played = {maps[-1]: maps for maps in stages(run.trained_maps, run.joint)}
 
-    returns = {}
     with Batch(game, job.training.instances, job.training.resolution, hardware.threads) as batch:
-        for maps in networks:
-            policy_for = None
-            for map, column in enumerate(columns, 1):
-                if (cell := f"{maps[-1]} {column}") not in cells.returns:
-                    if policy_for is None:
-                        snapshot = Snapshot.load(folder, run, maps[-1])
-                        policy_for = policies_by_map(
-                            snapshot, job, run.seed, maps, batch, used.refresh_steps, hardware
-                        )
-                    cells.returns[cell] = play_test_episodes(
-                        batch, policy_for(map), map, used.episodes, run.seed
-                    )
-                    watch.lap("playing")
-                    cells.save()
-                    progress.report(len(cells.returns) / count)
-                returns[maps[-1], map] = cells.returns[cell]
+
+        @lru_cache(maxsize=1)
+        def policies(row: int) -> Callable[[int], BatchPolicy]:
+            snapshot = Snapshot.load(folder, run, row)
+            return policies_by_map(
+                snapshot, job, run.seed, last_played[row], batch, used.refresh_steps, hardware
+            )
+
+        for (row, map), name in names.items():
+            if name not in cells.returns:
+                cells.returns[name] = play_test_episodes(
+                    batch, policies(row)(map), map, used.episodes, run.seed
+                )
+                watch.lap("playing")
+                cells.save()
+                progress.report(len(cells.returns) / count)
+    returns = {cell: cells.returns[name] for cell, name in names.items()}
 
     target = new_evaluation_folder(folder)
     EvaluationRecord(
         run_identity=run.fingerprint,
-        settings=used.model_dump(),
+        settings=used.model_dump(exclude_defaults=True),
         stamp=identity.stamp,
         format1=identity.aliases,
         versions=versions(),

@@ -20,8 +20,10 @@ from crlmaze.config.parts import LEARNERS, NETWORKS, OPTIMISERS, STRATEGIES, Par
 from crlmaze.config.settings import Evaluation, Job, Protocol, Training
 from crlmaze.files import PACKAGE, RELEASED, SHIPPED, checksum, digest
 from crlmaze.runs import format1
+from crlmaze.runs.cells import extent
 from crlmaze.runs.code import code_digest, is_ours, with_imports
 from crlmaze.runs.records import Identity, Stamp
+from crlmaze.runs.schedule import is_joint, timetable
 from crlmaze.strategies.base import Labelled
 from crlmaze.strategies.switching import Switching
 from crlmaze.wad.build import Game
@@ -42,7 +44,13 @@ REVISIONS = {
 # The code that can change a result. The rest of the package keeps the books.
 COMPUTING = ("wad/", "envs/", "agent/", "strategies/")
 TRAINING = ("runs/train.py", "runs/loop.py", "runs/schedule.py", "runs/checkpoints.py")
-TESTING = ("runs/evaluate.py", "runs/policies.py", "agent/policy.py", "envs/protocol.py")
+TESTING = (
+    "runs/evaluate.py",
+    "runs/cells.py",
+    "runs/policies.py",
+    "agent/policy.py",
+    "envs/protocol.py",
+)
 
 
 def training_identity(job: Job, game: Game) -> Identity:
@@ -55,9 +63,12 @@ def training_identity(job: Job, game: Game) -> Identity:
         _changed_settings(training),
         options.model_dump(mode="json", exclude_defaults=True),
         job.reduced,
+        # Left out where all tasks take `updates`, as it is from such runs' stored stamps.
+        *([lengths] if (lengths := _own_lengths(job, game.scenario)) else []),
     )
     files = _agent_files(training) | _dependencies(_files_of(STRATEGIES, job.kind), False)
-    aliases = format1.training_aliases(job, game) if _is_as_in_format1(files) else None
+    is_old = _is_as_in_format1(files) and not lengths
+    aliases = format1.training_aliases(job, game) if is_old else None
     return Identity(Stamp(settings=settings, code=_code(files)), aliases)
 
 
@@ -72,16 +83,17 @@ def evaluation_identity(job: Job, game: Game, settings: Evaluation) -> Identity:
         roots += _files_of(STRATEGIES, job.kind)
     files, used = _dependencies(roots, True), protocol(job, game, settings)
     stamp = Stamp(
-        settings=digest(map_identities(game.scenario), artwork_sha256(), used.model_dump()),
+        settings=digest(map_identities(game.scenario), artwork_sha256(), _described(used)),
         code=_code(files),
     )
     aliases = format1.evaluation_aliases(game, used, settings, _takes_no_refresh(job.kind))
-    return Identity(stamp, aliases if _is_as_in_format1(files) else None)
+    return Identity(stamp, aliases if _is_as_in_format1(files) and used.matrix == "whole" else None)
 
 
-def external_stamp(game: Game, resolution: str, episodes: int) -> Stamp:
+def external_stamp(game: Game, resolution: str, episodes: int, matrix: str) -> Stamp:
     """Of scores from `Scorer`. How the policy was trained is not known to us."""
-    settings = digest(map_identities(game.scenario), artwork_sha256(), resolution, episodes)
+    tested = [resolution, episodes, *[matrix] * (matrix != "whole")]
+    settings = digest(map_identities(game.scenario), artwork_sha256(), *tested)
     return Stamp(settings=settings, code=_code(_dependencies([PACKAGE / "envs/protocol.py"], True)))
 
 
@@ -91,7 +103,8 @@ def protocol(job: Job, game: Game, settings: Evaluation) -> Protocol:
         steps = 0
     elif isinstance(steps, str):
         steps = game.scenario.episode_steps
-    return Protocol(episodes=settings.episodes, refresh_steps=steps)
+    matrix = extent(settings.matrix, game.scenario.trained_maps, is_joint(job))
+    return Protocol(episodes=settings.episodes, refresh_steps=steps, matrix=matrix)
 
 
 def has_own_test_policy(kind: str) -> bool:
@@ -105,9 +118,9 @@ def map_identities(scenario: Scenario) -> list[str]:
     return [
         digest(
             [scenario.episode_tics, scenario.tics_per_action],
-            _described(map.settings, "maze", "objects", "test_only"),
+            _described(map.settings, "maze", "objects", "test_only", "updates"),
             plans[id(map.maze)],
-            [[_described(kind, "look"), _described(look)] for kind, look in map.objects],
+            [[_described(kind, "look", "colour"), _described(look)] for kind, look in map.objects],
         )
         for map in scenario.maps
     ]
@@ -138,6 +151,11 @@ def release() -> dict[str, Any]:
         "code": {_name(path): code_digest(path) for path in files},
         "config": yaml.safe_load((SHIPPED / DEFAULT_CONFIG).read_bytes()),
     }
+
+
+def _own_lengths(job: Job, scenario: Scenario) -> list[int]:
+    lengths = [stage.end - stage.start for stage in timetable(job, scenario)]
+    return [] if set(lengths) == {job.training.updates} else lengths
 
 
 def _takes_no_refresh(kind: str) -> bool:

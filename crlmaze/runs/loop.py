@@ -2,6 +2,7 @@
 
 import re
 import time
+from bisect import bisect_right
 from collections.abc import Iterator
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -19,8 +20,8 @@ from crlmaze.envs.stream import EpisodeStream
 from crlmaze.errors import DivergedError, InputError
 from crlmaze.runs.checkpoints import Snapshot
 from crlmaze.runs.policies import policies_by_map
-from crlmaze.runs.schedule import stages
-from crlmaze.strategies.base import Joint, Supervised
+from crlmaze.runs.schedule import is_joint, timetable
+from crlmaze.strategies.base import Supervised
 
 
 class Update(NamedTuple):
@@ -45,10 +46,8 @@ TAKEN_COLUMNS = (*Update._fields, "scenario", "strategy", "seed", *plasticity.NA
 class Trainer:
     def __init__(self, job: Job, seed: int, batch: Batch, hardware: Hardware) -> None:
         kind = STRATEGIES.load(job.kind)
-        self.joint = issubclass(kind, Joint)
-        self.stages = stages(batch.scenario.trained_maps, self.joint)
-        self.stage_updates = job.training.updates
-        self.total_updates = self.stage_updates * len(self.stages)
+        self.joint, self.stages = is_joint(job), timetable(job, batch.scenario)
+        self.total_updates = self.stages[-1].end
         self._estimate_seconds = 0.0
         self._job, self._batch, self._seed = job, batch, seed
         # A copy without `updates`, from which a strategy could work out the schedule.
@@ -68,8 +67,8 @@ class Trainer:
 
     def _update(self) -> Update:
         learner, strategy = self.learner, self.strategy
-        stage, position = divmod(learner.updates, self.stage_updates)
-        if position == 0:
+        stage = bisect_right(self.stages, learner.updates, key=lambda each: each.end)
+        if learner.updates == self.stages[stage].start:
             self._enter_stage(stage)
             self._games.start()
 
@@ -81,7 +80,7 @@ class Trainer:
             plasticity.measure(learner, rollout) if learner.updates % PLASTICITY_EVERY == 0 else {}
         )
         strategy.after_update(rollout)
-        if position + 1 == self.stage_updates:
+        if learner.updates == self.stages[stage].end:
             if stage + 1 < len(self.stages) and isinstance(strategy, Supervised):
                 strategy.before_map_change()
             if not learner.weights.isfinite().all():
@@ -106,7 +105,7 @@ class Trainer:
 
     def _test(self) -> dict[str, float]:
         """Each map's mean return, by the test protocol. The training episodes wait meanwhile."""
-        job, batch, maps = self._job, self._batch, self.stages[self._stage]
+        job, batch, maps = self._job, self._batch, self.stages[self._stage].maps
         with self._games.paused():
             policy_for = policies_by_map(
                 Snapshot.of(self.strategy),
@@ -150,11 +149,11 @@ class Trainer:
 
     def _enter_stage(self, stage: int) -> None:
         self._stage = stage
-        maps = self.stages[stage]
+        maps = self.stages[stage].maps
         self._games = EpisodeStream(self._batch, maps, self._seed, Purpose.TRAINING, stage)
 
     def _fresh_games(self, batches: int) -> Iterator[EpisodeStream]:
-        started, maps = time.perf_counter(), self.stages[self._stage]
+        started, maps = time.perf_counter(), self.stages[self._stage].maps
         with self._games.paused():
             for index in range(batches):
                 stream = (Purpose.IMPORTANCE, self.learner.updates, index)

@@ -1,7 +1,7 @@
 """The policies that a saved agent is tested with."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from crlmaze.agent.hardware import Hardware
@@ -41,8 +41,8 @@ def policies_by_map(
         return policy
 
     if issubclass(kind, Labelled):
-
-        @cache
+        # Maps are tested in order, and a hundred networks would not fit in memory.
+        @lru_cache(maxsize=1)
         def for_task(map: int) -> GreedyPolicy:
             weights = kind.network_for(map - 1, snapshot.weights, snapshot.extra["memory"])
             return refreshed(weights, [map])

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import psutil
 
-from crlmaze.config.parts import STRATEGIES
 from crlmaze.config.settings import Evaluation, Job
 from crlmaze.files import write_atomic
+from crlmaze.runs.cells import played_cells
 from crlmaze.runs.records import PROGRESS, Stamp
-from crlmaze.runs.schedule import stages
-from crlmaze.strategies.base import Joint
+from crlmaze.runs.schedule import timetable
 from crlmaze.wad.build import Game
 from crlmaze.wad.description import Scenario
 
@@ -23,19 +22,13 @@ REPORT_SECONDS = 10
 SILENCE_SECONDS = 180
 
 
-def stage_count(job: Job, scenario: Scenario) -> int:
-    return len(stages(scenario.trained_maps, issubclass(STRATEGIES.load(job.kind), Joint)))
-
-
 def training_steps(job: Job, scenario: Scenario) -> int:
-    settings = job.training
-    return (
-        stage_count(job, scenario) * settings.updates * settings.rollout_steps * settings.instances
-    )
+    return timetable(job, scenario)[-1].end * job.training.rollout_steps * job.training.instances
 
 
-def evaluation_steps(settings: Evaluation, game: Game, networks: int) -> int:
-    return networks * len(set(game.map_digests)) * settings.episodes * game.scenario.episode_steps
+def evaluation_steps(job: Job, game: Game, settings: Evaluation, seed: int) -> int:
+    cells = set(played_cells(job, game, settings, seed).values())
+    return len(cells) * settings.episodes * game.scenario.episode_steps
 
 
 def duration(seconds: float) -> str:

@@ -171,8 +171,8 @@ class RunRecord(Record):
         has_own_test_policy = extra_file(self.trained_maps) in self.files
         if has_own_test_policy:
             STRATEGIES.require_configured(self.kind)
-        # The plainest strategy stands in for one that plays no part in testing.
-        kind = self.kind if has_own_test_policy else "naive"
+        # Any other is tested like the plainest strategy of its schedule, without its file.
+        kind = self.kind if has_own_test_policy else "multienv" if self.joint else "naive"
         names = self.model_dump(include={"scenario", "strategy", "reduced", "options"})
         return Job(**names, kind=kind, training=training)
 

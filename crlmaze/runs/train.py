@@ -144,6 +144,7 @@ def _train(
         watch.lap("start")
         saved_at, total = time.monotonic(), trainer.total_updates
         steps = training_steps(job, game.scenario)
+        last_maps = {stage.end: stage.maps[-1] for stage in trainer.stages}
         progress = Progress(folder, checkpoint.identity.stamp, steps, len(journal.log) / total)
         with closing(TensorBoardLog(folder, [Update(*line) for line in journal.log])) as board:
             for update in trainer.run():
@@ -151,9 +152,7 @@ def _train(
                 journal.log.append(tuple(update))
                 board.write(update)
                 progress.report(update.update / total)
-                stages_done, position = divmod(update.update, trainer.stage_updates)
-                if position == 0:
-                    last_map = trainer.stages[stages_done - 1][-1]
+                if last_map := last_maps.get(update.update):
                     journal.weights |= Snapshot.of(trainer.strategy).save(folder, last_map)
                 if time.monotonic() - saved_at > every:
                     checkpoint.save({"journal": vars(journal), "trainer": trainer.state()})

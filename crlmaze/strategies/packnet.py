@@ -50,6 +50,8 @@ class PackNet(Labelled):
             self._prune()
 
     def before_map_change(self) -> None:
+        # What is frozen must be what is tested.
+        self.learner.weights = self.learner.average
         if self.state["age"] < self.settings.prune_after:
             self._prune()
         memory, network = self.state["memory"], self.learner.network.state_dict()
@@ -70,6 +72,7 @@ class PackNet(Labelled):
         for name, owners in memory["owners"].items():
             claim_largest(weights[name], owners, task, self.settings.keep)
         self._fix(lambda owners: owners != task)
+        self.learner.restart_average()
         self.learner.note("pruning")
 
     def _fix(self, is_fixed: Any) -> None:

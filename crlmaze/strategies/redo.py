@@ -48,6 +48,8 @@ class ReDo(Strategy):
                     # The large layer reads each channel once at every position.
                     columns = mask.repeat(reader.weight.shape[1] // len(mask))
                     self._reset(reader.weight, (slice(None), columns), 0)
+        if any(mask.any() for mask in masks):
+            self.learner.restart_average()
         self.learner.log(recycled_units=sum(mask.sum() for mask in masks))
 
     def _reset(self, parameter: Tensor, where: Any, values: Tensor | float) -> None:

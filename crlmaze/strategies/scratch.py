@@ -20,3 +20,4 @@ class Scratch(Supervised):
         if self.state.pop("is_due", False):
             self.learner.network.load_state_dict(self.state["start"])
             self.learner.optimiser.state.clear()
+            self.learner.restart_average()

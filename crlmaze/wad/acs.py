@@ -9,6 +9,8 @@ class Op(IntEnum):
     TERMINATE = 1
     PUSH = 3
     ADD = 14
+    SUBTRACT = 15
+    MODULO = 18
     EQUAL = 19
     LESS = 21
     STORE = 25
@@ -24,6 +26,7 @@ class Op(IntEnum):
     SPAWN = 149
     STORE_GLOBAL = 181
     ADD_TO_GLOBAL = 183
+    GET_ACTOR_ANGLE = 260
     SET_ACTOR_ANGLE = 276
     SET_ACTOR_POSITION = 283
     GET_PLAYER_INPUT = 347

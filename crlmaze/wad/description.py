@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -28,9 +28,11 @@ from crlmaze.inputs import (
 )
 from crlmaze.wad.iwad import artwork
 from crlmaze.wad.maze import Maze, MazeRecipe
+from crlmaze.wad.sequence import MAX_MAPS, Generator, Order, Recipe, Updates
 
-MAX_MAPS = 500
 MAX_OBJECTS = 20_000
+# The paper's, on Light and Texture.
+USUAL_UPDATES = 300
 YAML_SUFFIXES = (".yaml", ".yml")
 
 
@@ -66,6 +68,7 @@ def _by_name(values: Any) -> Any:
 
 
 Upper = Annotated[str, AfterValidator(str.upper)]
+Colour = Annotated[str | None, BeforeValidator(_colour)]
 Surface = Annotated[Upper, AfterValidator(_surface)]
 # The engine counts reward in 16.16 fixed point; these keep one step's reward within its range.
 PickupReward = Annotated[Number, Field(ge=-1000, le=1000)]
@@ -78,7 +81,7 @@ class Look(Model):
     tics: Annotated[Count, Field(le=1000)] = 5
     scale: Annotated[Number, Field(ge=0.01, le=10)] = 1
     recolour: list[Annotated[str, AfterValidator(_palette_ranges)]] = Field(default=[])
-    colour: Annotated[str | None, BeforeValidator(_colour)] = None
+    colour: Colour = None
 
     @model_validator(mode="after")
     def _in_iwad(self) -> Self:
@@ -98,6 +101,7 @@ class ObjectKind(Model):
     reward: PickupReward
     initial: Annotated[Integer, Field(ge=0, le=MAX_OBJECTS)]
     every: Annotated[Integer, Field(ge=0, le=100_000)]
+    colour: Colour = None
 
 
 class MapSettings(Model):
@@ -110,6 +114,8 @@ class MapSettings(Model):
     tic_reward: TicReward
     forward_reward: TicReward
     objects: Annotated[dict[Name, ObjectKind], Field(max_length=20)]
+    turning: Annotated[Number, Field(ge=-4, le=4)] = 1
+    updates: Updates | None = None
     test_only: bool = False
 
 
@@ -118,7 +124,10 @@ class ScenarioFile(Model):
     tics_per_action: Annotated[Count, Field(le=100)]
     every_map: dict[Any, Any]
     looks: Annotated[dict[Name, Look], BeforeValidator(_by_name)]
-    maps: Annotated[list[dict[Any, Any]], Field(min_length=1, max_length=MAX_MAPS)]
+    maps: Annotated[list[dict[Any, Any]], Field(min_length=1, max_length=MAX_MAPS)] = Field([])
+    generate: Recipe | None = None
+    order: Order | None = None
+    cycles: Annotated[Count, Field(le=MAX_MAPS)] = 1
 
 
 @dataclass(frozen=True)
@@ -138,6 +147,11 @@ class Scenario:
     @property
     def trained_maps(self) -> int:
         return sum(not map.settings.test_only for map in self.maps)
+
+    def task_steps(self, steps_per_map: int) -> list[int]:
+        """For agents that count no updates: `steps_per_map` stands for the usual 300."""
+        lengths = (map.settings.updates or USUAL_UPDATES for map in self.maps[: self.trained_maps])
+        return [max(1, steps_per_map * updates // USUAL_UPDATES) for updates in lengths]
 
     @property
     def episode_steps(self) -> int:
@@ -178,8 +192,8 @@ def load_scenario(scenario: str | Path, maps_dir: Path = Path("maps")) -> Scenar
 
     defaults, own = read_yaml(_described_in(maps_dir, "shared")["defaults"]), read_yaml(path)
     layers = [defaults, own]
-    for key in ScenarioFile.model_fields:
-        if key != "maps" and key not in defaults.values and key not in own.values:
+    for key, field in ScenarioFile.model_fields.items():
+        if field.is_required() and key not in defaults.values and key not in own.values:
             problem = f"is required: this file replaces the one in {SHIPPED / 'maps/shared'}"
             raise blame([defaults], (key,), problem)
     file = validate(ScenarioFile, layers)
@@ -187,14 +201,39 @@ def load_scenario(scenario: str | Path, maps_dir: Path = Path("maps")) -> Scenar
         Layer(layer.source, layer.values.get("every_map", {}), ("every_map",)) for layer in layers
     ]
     mazes: dict[str, Maze] = {}
-    maps = [
-        _resolve_map([*shared, Layer(str(path), values, ("maps", index))], file, maps_dir, mazes)
-        for index, values in enumerate(file.maps)
-    ]
+
+    def resolved(layer: Layer) -> Map:
+        return _resolve_map([*shared, layer], file, maps_dir, mazes)
+
+    listed = [Layer(str(path), values, ("maps", index)) for index, values in enumerate(file.maps)]
+    maps = list(map(resolved, listed))
+    if not maps and not file.generate:
+        raise blame(layers, ("maps",), "is required, unless `generate` makes them")
     test_only = [map.settings.test_only for map in maps]
-    if test_only[0] or test_only != sorted(test_only):
+    if test_only != sorted(test_only) or (all(test_only) and not file.generate):
         raise blame(layers, ("maps",), "list the maps to train on first, then any test_only maps")
-    return Scenario(name, file.episode_tics, file.tics_per_action, maps)
+    tasks, tests = maps[: test_only.count(False)], maps[test_only.count(False) :]
+    if file.generate:
+        generator = Generator(file.generate, str(path), merge(*(each.values for each in shared)))
+        for choice in generator.choices():
+            resolved(choice)
+        tasks += map(resolved, generator.maps(listed[: len(tasks)]))
+    tasks = _in_order(tasks, file, layers)
+    if (count := len(tasks) * file.cycles + len(tests)) > MAX_MAPS:
+        raise InputError(f"{path}: {count:,} maps in all is past the limit of {MAX_MAPS}")
+    return Scenario(name, file.episode_tics, file.tics_per_action, tasks * file.cycles + tests)
+
+
+def _in_order(maps: list[Map], file: ScenarioFile, layers: list[Layer]) -> list[Map]:
+    tasks = []
+    for index, visit in enumerate(file.order or ()):
+        if visit.map > len(maps):
+            problem = f"the maps to train on are 1 to {len(maps)}, got {visit.map}"
+            raise blame(layers, ("order", index), problem)
+        map = maps[visit.map - 1]
+        updates = {"updates": visit.updates or map.settings.updates}
+        tasks.append(replace(map, settings=map.settings.model_copy(update=updates)))
+    return tasks or maps
 
 
 def _resolve_map(
@@ -213,7 +252,11 @@ def _resolve_map(
     key = digest(repr(settings.maze))
     if key not in mazes:
         mazes[key] = _resolve_maze(settings.maze, layers, maps_dir)
-    return Map(settings, mazes[key], [(kind, file.looks[kind.look]) for kind in kinds])
+    looks = (
+        file.looks[kind.look].model_copy(update={"colour": kind.colour} if kind.colour else {})
+        for kind in kinds
+    )
+    return Map(settings, mazes[key], list(zip(kinds, looks, strict=True)))
 
 
 def _with_plain_object_names(layer: Layer) -> Layer:

@@ -9,7 +9,7 @@ from crlmaze.wad.maze import Maze, Triangle, area
 
 # Global variables. ViZDoom reads 0 as the reward, and shows 1 to 60 as USER1 to USER60.
 REWARD = 0
-U, V, CHOICE, MISSING = range(4)  # script variables
+U, V, CHOICE, MISSING, ANGLE = range(5)  # script variables
 ACTIVATOR, BUTTONS_PRESSED, FORWARD_BUTTON = 0, 1, 1 << 13
 
 
@@ -79,12 +79,27 @@ def _player(map: Map) -> Code:
         *_one_of(moves, [1] * len(moves)),
         *(*push(ACTIVATOR), Op.RANDOM, 0, fixed(1) - 1, Op.SET_ACTOR_ANGLE),
         Here(next_tic),
-        *(Op.DELAY, 1),
+        *_one_tic(map.settings.turning),
         *_earn(map.settings.tic_reward),
         *(*push(0, BUTTONS_PRESSED), Op.GET_PLAYER_INPUT, *push(FORWARD_BUTTON), Op.EQUAL),
         *(Op.IF_NOT_GOTO, next_tic),
         *_earn(map.settings.forward_reward),
         *(Op.GOTO, next_tic),
+    ]
+
+
+def _one_tic(turning: float) -> Code:
+    """Let a tic pass, and scale the turn that the player has made in it."""
+    if turning == 1:
+        return [Op.DELAY, 1]
+    angle = [*push(ACTIVATOR), Op.GET_ACTOR_ANGLE]
+    # A full circle is 1. This takes the short way round, from -0.5 to 0.5.
+    turn = [*angle, Op.LOAD, ANGLE, Op.SUBTRACT, *push(fixed(1.5)), Op.ADD]
+    turn += [*push(fixed(1)), Op.MODULO, *push(fixed(0.5)), Op.SUBTRACT]
+    return [
+        *(*angle, Op.STORE, ANGLE, Op.DELAY, 1),
+        *(*push(ACTIVATOR), *turn, *push(fixed(turning)), Op.FIXED_MULTIPLY),
+        *(Op.LOAD, ANGLE, Op.ADD, Op.SET_ACTOR_ANGLE),
     ]
 
 

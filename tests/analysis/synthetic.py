@@ -80,7 +80,7 @@ class Folder:
             settings = {"episodes": 100, "refresh_steps": 250}
         else:
             joint, settings = False, {"episodes": 100}
-            stamps = [external_stamp(game, "320x240", 100)] * 2
+            stamps = [external_stamp(game, "320x240", 100, "whole")] * 2
             facts = {"kind": EXTERNAL, "training": {"resolution": "320x240"}, "options": {}}
             facts |= {"reduced": False, "files": {}, "steps": 0}
         facts |= {"scenario": scenario, "strategy": strategy, "seed": seed, "joint": joint}

@@ -25,6 +25,8 @@ SETTINGS = {"samples": 2, "replayed": 2, "prune_after": 2, "every": 2, "store_ev
             "sup",
             {"importance": "per_sample", "precision": "fp32", "test_every": 5, "test_episodes": 2},
         ),
+        ("bank_shapes", {}),
+        ("packnet", {"weight_averaging": 0.5}),
         ("replay", {"learner": "ppo"}),
         ("replay", {"network": "impala"}),
         ("mas", {"network": "impala", "learner": "ppo"}),

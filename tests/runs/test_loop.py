@@ -81,6 +81,7 @@ def trainer(folder, batch):
         *((name, {}) for name in ANY_SHAPE),
         *((name, {"network": "paper"}) for name in ("unsup", "replay", "redo")),
         *((name, {"learner": "ppo", "optimiser": "rmsprop"}) for name in ("sup", "replay", "si")),
+        ("packnet", {"weight_averaging": 0.5}),
         ("sup", {"network": "impala", "precision": "fp32"}),
     ],
     ids=str,
@@ -102,6 +103,7 @@ def test_each_strategy_changes_training_and_resumes_exactly(trainer, batch, name
         resumed = trainer(name, **parts)
         resumed.restore(load_weights(tmp_path / "state.pt"))
     assert again == log and torch.equal(resumed.learner.weights, whole.learner.weights)
+    assert torch.equal(resumed.learner.average, whole.learner.average)
 
 
 def test_what_a_strategy_has_frozen_stays_frozen_after_resuming(trainer):

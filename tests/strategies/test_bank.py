@@ -17,8 +17,9 @@ from crlmaze.envs.batch import Batch
 from crlmaze.inputs import Layer
 from crlmaze.runs.checkpoints import load_weights, save_plain
 from crlmaze.runs.loop import Trainer
-from crlmaze.strategies.bank import Bank, packing, signatures
+from crlmaze.strategies.bank import Bank, packing, shapes, signatures
 from crlmaze.strategies.base import Supervised
+from crlmaze.wad.build import compile_scenario
 
 
 def plain(*greys):
@@ -32,7 +33,9 @@ def bank(**options):
 
 
 def show(strategy, grey):
-    strategy.after_update(SimpleNamespace(frames=plain(*[grey] * 12)[None]))
+    strategy.after_update(
+        SimpleNamespace(frames=plain(*[grey] * 12)[None], rewards=torch.ones(1, 12))
+    )
 
 
 def test_a_cell_counts_once_a_frame_however_few_its_pixels():
@@ -63,14 +66,19 @@ def test_packing_errs_by_half_a_level_in_the_large_layer_alone():
     torch.testing.assert_close(again, dict(network), rtol=0, atol=0)
 
 
-def test_all_that_is_kept_stays_within_four_networks():
-    strategy = bank()
-    for grey in range(0, 255, 16):
+@pytest.mark.parametrize(("name", "most"), [("bank", 12), ("bank_shapes", 28)])
+def test_all_that_is_kept_stays_within_four_networks(name, most):
+    options = Experiment().job("texture", name).options
+    with pytest.raises(ValueError, match=f"{most} fit"):
+        bank(**options | {"contexts": most + 1})
+    strategy = bank(**options)
+    for grey in range(0, 8 * (most + 2), 8):
         show(strategy, grey)
-    assert strategy.learner.events == ["alarm"] * 15 and len(strategy.state["networks"]) == 12
+    assert strategy.learner.events == ["alarm"] * (most + 1)
+    assert len(strategy.state["networks"]) == most
     tensors = [leaf for leaf in tree_leaves(strategy.state) if torch.is_tensor(leaf)]
     kept = sum(tensor.untyped_storage().nbytes() for tensor in tensors)
-    assert 1 + kept / strategy.learner.weights.nbytes == pytest.approx(3.97, abs=0.01)
+    assert 3.9 < 1 + kept / strategy.learner.weights.nbytes < 4
     assert not any(tensor.shape[-3:] == (120, 160, 3) for tensor in tensors)
 
 
@@ -126,4 +134,48 @@ def test_it_sees_changes_at_once_with_no_signal_and_no_steps_of_its_own(tmp_path
         for map in (1, 2, 3):
             batch.start(map, range(0, 40, 2))
             choices = [Bank.chooser(whole.strategy.state["cues"])(f) for f in batch.frames]
+            assert np.mean(np.equal(choices, map - 1)) >= 0.9
+
+
+def test_a_low_rank_keeps_the_strongest_directions():
+    network, generator = seeded_network("selu", 0).state_dict(), torch.manual_seed(0)
+    strong = torch.randn(128, 3, generator=generator) @ torch.rand(3, 31_968, generator=generator)
+    network["linear.weight"] += strong
+    again = packing.unpack(packed := packing.pack(network, 8))["linear.weight"]
+    assert (again - strong).norm() < 0.2 * strong.norm() and len(packed["linear.weight"]) == 8
+
+
+def test_shape_novelty_by_hand():
+    known = torch.tensor([[98.5, 0.5, 0], [0, 0, 0], [300, 300, 300]])
+    seen = torch.tensor([[0.0, 10, 10], [0, 0, 0], [60, 0, 0]])
+    # The first hue is a fifth as common. Its cells may be 1 + 4 x (0.5 + 0.5) / 5 and 1.4.
+    assert shapes.novelty(seen, known) == pytest.approx((8.2 + 8.6) / 520)
+
+
+def test_shapes_tell_swapped_colours_apart_where_colours_cannot(scenario):
+    colours = "objects: {column: {colour: '%s'}, lantern: {colour: '%s'}}"
+    pair = "#00c000", "#0000ff"
+    maze = compile_scenario(scenario(f"maps: [{{{colours % pair}}}, {{{colours % pair[::-1]}}}]"))
+    strategies = [bank(**Experiment().job("drift", n).options) for n in ("bank", "bank_shapes")]
+    random = np.random.default_rng(0)
+    with Batch(maze, 20) as batch:
+        for turn, map in enumerate([1, 2, 1]):
+            batch.start(map, range(40 * turn + 1, 40 * turn + 41, 2))
+            for _ in range(2):
+                frames = []
+                for _ in range(20):
+                    frames.append(batch.frames)
+                    batch.step(random.choice(3, 20, p=[0.3, 0, 0.7]))
+                # As if each instance had picked something up.
+                rewards = torch.ones(20, 20).index_fill(0, torch.tensor(0), 100)
+                for strategy in strategies:
+                    played = torch.from_numpy(np.stack(frames))
+                    strategy.after_update(SimpleNamespace(frames=played, rewards=rewards))
+        assert [s.learner.events for s in strategies] == [[], ["alarm", "alarm", "recall"]]
+        for map in (1, 2):
+            batch.start(map, range(0, 40, 2))
+            choosers = [Bank.chooser(strategies[1].state["cues"]) for _ in batch.frames]
+            for _ in range(20):
+                choices = [choose(f) for choose, f in zip(choosers, batch.frames, strict=True)]
+                batch.step([0] * 20)
             assert np.mean(np.equal(choices, map - 1)) >= 0.9

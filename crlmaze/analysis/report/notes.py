@@ -76,6 +76,9 @@ def notes(subject: Subject, strategies: Collection[str], compares: bool = True) 
         sentences.append(f"Stored runs left out: {len(subject.left_out)} (see summary.html)")
     if outside:
         sentences.append(f"Trained outside the workflow: {listed(map(subject.title, outside))}")
+    if sampled := {e.run.scenario for e in runs if "matrix" in e.evaluation.settings}:
+        titles = listed(map(subject.title, ordered(sampled, subject.scenarios)))
+        sentences.append(f"On {titles}, A is estimated from a sample of the matrix")
     if compares:
         sentences += _unlike(subject, strategies) + subject.code_conflicts
     return " ".join(f"{sentence}." for sentence in sentences)

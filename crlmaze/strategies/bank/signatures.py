@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from crlmaze.envs.frames import HEIGHT, Pixels
+from crlmaze.strategies.bank import shapes
 
 BANDS, CHANNEL_BITS, PIXEL_STRIDE = 6, 5, 2
 # Few of the possible cells ever appear, so they share a prime number of counters.
@@ -43,7 +44,7 @@ def signature(frames: Tensor) -> Signature:
 
 
 def pooled(first: Signature, second: Signature) -> Signature:
-    return {key: first[key] + second[key] for key in first}
+    return first | {key: first[key] + second[key] for key in ("counts", "frames", "rollouts")}
 
 
 def novelty(seen: Signature, known: Signature) -> float:
@@ -57,10 +58,19 @@ class Recogniser:
     """Naive Bayes over one episode: the context most likely to have shown its frames so far."""
 
     def __init__(self, signatures: list[Signature]) -> None:
-        counts = torch.stack([each["counts"] for each in signatures], dim=1) + PRIOR
-        self._log_shares = (counts / counts.sum(0)).log().numpy()
+        self._colours = _log_shares([each["counts"] + PRIOR for each in signatures])
+        known = [each["shapes"].flatten() + shapes.PRIOR for each in signatures if "shapes" in each]
+        self._shapes = _log_shares(known) if known else None
         self._evidence = np.zeros(len(signatures))
 
     def __call__(self, frame: Pixels) -> int:
-        self._evidence += self._log_shares[cells(frame)].sum(0)
+        self._evidence += self._colours[cells(frame)].sum(0)
+        if self._shapes is not None:
+            self._evidence += self._shapes[shapes.cells(frame[None]).ravel()].sum(0)
         return int(self._evidence.argmax())
+
+
+def _log_shares(counts: list[Tensor]) -> NDArray[np.float32]:
+    """[cells, contexts]"""
+    stacked = torch.stack(counts, dim=1)
+    return (stacked / stacked.sum(0)).log().numpy()

@@ -55,12 +55,15 @@ def heat_maps(subject: Subject) -> Iterator[Drawing]:
 
 
 def _draw(axes: Axes, cells: pd.DataFrame, scale: ScalarMappable, is_joint: bool) -> None:
-    returns = cells["mean_return"].to_numpy().reshape(-1, cells["tested_on"].max())
+    table = cells.pivot(index="trained_through", columns="tested_on", values="mean_return")
+    returns = np.ma.masked_invalid(table.to_numpy())
+    # Shows through where a sampled matrix has no cell.
+    axes.set_facecolor("0.75")
     rows, columns = returns.shape
     axes.pcolormesh(np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5, scale.to_rgba(returns))
     inches = axes.bbox.width / axes.figure.dpi
     if inches / columns >= CELL_WIDTH and rows <= 6:
-        for (row, column), value in np.ndenumerate(returns):
+        for (row, column), value in np.ma.ndenumerate(returns):
             colour = "white" if abs(value) > 0.6 * scale.get_clim()[1] else "black"
             text = f"{value:z.0f}".replace("-", "\N{MINUS SIGN}")
             axes.text(column, row, text, ha="center", va="center", color=colour, size=SMALL)

@@ -143,7 +143,7 @@ def table5(subject: Subject) -> Table:
     for scenario, strategy, _ in subject.lacking:
         if strategy in plan.experiment.known_strategies:
             job = plan.job(scenario, strategy)
-            testing = plan.config.evaluation.model_dump()
+            testing = plan.config.evaluation.model_dump(exclude_defaults=True)
             values[scenario, strategy] = job.training.model_dump() | job.options | testing
     for cell, (entry, *_) in subject.cells.items():
         values[cell] = training_settings(entry.run) | entry.run.options | entry.evaluation.settings
