@@ -66,7 +66,7 @@ def matrix_metrics(
 def _is_sampled(tested: np.ndarray) -> bool:
     """Whether the last row is whole, and the others have their own map and one earlier one."""
     earlier, later = np.tril(tested, -1)[1:-1].sum(1), np.triu(tested, 1)[:-1]
-    return tested[-1].all() and tested.diagonal().all() and all(earlier == 1) and not later.any()
+    return all([*tested[-1], *tested.diagonal(), *(earlier == 1), not later.any()])
 
 
 def _lower_triangle(returns: np.ndarray) -> list[float]:

@@ -26,11 +26,20 @@ def is_ours(path: Path) -> bool:
     return path.is_relative_to(PACKAGE)
 
 
+def _statements(tree: ast.Module) -> list[ast.AST]:
+    """Several times as quick as `ast.walk`, which also visits every expression."""
+    found: list[ast.AST] = [tree]
+    for node in found:
+        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+            found += getattr(node, block, ())
+    return found
+
+
 @_once_for_ours
 def syntax_tree(path: Path) -> ast.Module:
     """Without docstrings."""
     tree = ast.parse(path.read_bytes(), path)
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         documentable = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
         if documentable and ast.get_docstring(node) is not None:  # type: ignore[arg-type]
             del node.body[0]  # type: ignore[attr-defined]
@@ -66,7 +75,7 @@ def with_imports(files: Iterable[Path], counts: Callable[[Path], bool]) -> set[P
 @_once_for_ours
 def _imported_by(file: Path) -> list[Path]:
     found: list[Path] = []
-    for node in ast.walk(syntax_tree(file)):
+    for node in _statements(syntax_tree(file)):
         if isinstance(node, ast.Import):
             found += (path for alias in node.names for path in _absolute(alias.name))
         elif isinstance(node, ast.ImportFrom):
