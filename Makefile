@@ -19,7 +19,7 @@ quick: setup
 	$(BIN)/snakemake --cores all --configfile config/quick.yaml --quiet rules host
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -54,6 +55,11 @@ class Small(nn.Module):
 
 # A background shell ignores SIGINT, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """The files with the longest tests go first, so that the workers end together."""
+    items.sort(key=lambda item: not re.search("interruptions|workflow|snakemake", item.path.name))
 
 
 @cache
@@ -201,6 +207,14 @@ def working_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     forget_code()
     return folder
+
+
+@pytest.fixture
+def in_a_finished_grid(tmp_path_factory, tmp_path, monkeypatch):
+    from finished_grid import finished
+
+    monkeypatch.chdir(shutil.copytree(finished(tmp_path_factory.getbasetemp()), tmp_path / "copy"))
+    forget_code()
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ RUN = Path("results/smoke/runs/tiny/unsup/seed0")
 LOG = Path("results/smoke/logs/train/tiny/unsup/seed0.log")
 SETTINGS = """
 checkpoint_seconds: 0
-evaluation: {episodes: 40}
+evaluation: {episodes: 16}
 override: {updates: 14, network: "small.py:Small", network_settings: {width: 1000}}
 """
 COMMAND = [
