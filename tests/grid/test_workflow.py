@@ -70,8 +70,10 @@ def test_a_flag_whose_first_value_snakemake_would_drop_is_refused(flags):
         _refuse_repeated_flags(["snakemake", *flags.split()])
 
 
-@pytest.mark.parametrize(("study", "runs"), [("same_start", 6), ("first_term", 24)])
-def test_a_study_has_three_seeds_a_side(working_copy, study, runs):
+@pytest.mark.parametrize(
+    ("study", "runs"), [("same_start", 6), ("first_term", 24), ("drift", 18), ("tuning", 48)]
+)
+def test_a_study_has_its_runs(working_copy, study, runs):
     assert len(plan_of(f"config/studies/{study}.yaml").runs) == runs
 
 
