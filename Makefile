@@ -19,7 +19,9 @@ quick: setup
 	$(BIN)/snakemake --cores all --configfile config/quick.yaml --quiet rules host
 
 test: setup
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+	@# These go first and alone, or each of the later processes would compile the kernels for itself.
+	$(BIN)/pytest --quiet tests/golden
+	$(BIN)/pytest --ignore tests/golden --numprocesses 3 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .
