@@ -1,7 +1,7 @@
 """The policies that a saved agent is tested with."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from crlmaze.agent.hardware import Hardware
@@ -9,6 +9,7 @@ from crlmaze.agent.policy import GreedyPolicy
 from crlmaze.config.parts import STRATEGIES
 from crlmaze.config.settings import Job
 from crlmaze.envs.batch import Batch, Purpose
+from crlmaze.envs.frames import Pixels
 from crlmaze.envs.protocol import BatchPolicy
 from crlmaze.envs.stream import EpisodeStream
 from crlmaze.runs.checkpoints import Snapshot
@@ -28,9 +29,17 @@ def policies_by_map(
     """The policy for each map, of an agent that has just trained on `maps`."""
     kind = STRATEGIES.load(job.kind)
     if issubclass(kind, Switching):
-        # No refresh: these networks come with their statistics.
-        networks = [kind.unpack(network) for network in snapshot.extra["networks"]]
-        policies = [GreedyPolicy(network, job.training, hardware) for network in networks]
+        # A network is unpacked only once it is chosen, and a step can choose one for each instance.
+        @lru_cache(maxsize=batch.size)
+        def unpacked(choice: int) -> GreedyPolicy:
+            # No refresh: these networks come with their statistics.
+            weights = kind.unpack(snapshot.extra["networks"][choice])
+            return GreedyPolicy(weights, job.training, hardware)
+
+        def act(choice: int, frames: Pixels) -> list[int]:
+            return unpacked(choice)(frames)
+
+        policies = [partial(act, choice) for choice in range(len(snapshot.extra["networks"]))]
         switching = SwitchingPolicy(batch, policies, kind.chooser, snapshot.extra["cues"])
         return lambda _map: switching
 

@@ -35,6 +35,8 @@ def heat_maps(subject: Subject) -> Iterator[Drawing]:
         shown = data.merge(pd.DataFrame(cells, columns=CELL))
         names = list(dict.fromkeys(strategy for _, strategy in cells))
         text = f"Mean test return: red is negative, blue positive, and the darkest ±{limit:.0f}."
+        if any(_has_gaps(matrices[cell]) for cell in cells if cell in matrices):
+            text += " Grey cells were not tested."
         figure, panels = sheet(
             [f"{subject.title(scenario)}, {subject.label(name)}" for scenario, name in cells],
             note(subject, text, shown, names),
@@ -52,6 +54,10 @@ def heat_maps(subject: Subject) -> Iterator[Drawing]:
                 axes.text(0.5, 0.5, MISSING, ha="center", va="center")
                 axes.set_axis_off()
         yield Drawing(page, figure, shown, names)
+
+
+def _has_gaps(cells: pd.DataFrame) -> bool:
+    return len(cells) < cells[POSITION].nunique().prod()
 
 
 def _draw(axes: Axes, cells: pd.DataFrame, scale: ScalarMappable, is_joint: bool) -> None:

@@ -32,7 +32,10 @@ DOTTED = "Dotted lines are changes of map."
 
 
 def mark_changes(axes: Axes, changes: list[float], colour: str = "black") -> None:
-    axes.vlines(changes, 0, 1, colour, ":", linewidth=0.6, transform=axes.get_xaxis_transform())
+    # The more there are, the paler, or a long stream's would hide the curves.
+    alpha = min(1, 8 / max(1, len(changes)))
+    transform = axes.get_xaxis_transform()
+    axes.vlines(changes, 0, 1, colour, ":", linewidth=0.6, alpha=alpha, transform=transform)
 
 
 def figure3(subject: Subject) -> Drawing:

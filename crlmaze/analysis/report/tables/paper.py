@@ -72,6 +72,8 @@ class _Grid:
         self, name: str, caption: str, sections: list[list[Row]], data: pd.DataFrame
     ) -> Table:
         maps = [f"M{map}" for map in range(1, self._width + 1)]
+        if self._sizes["tested_on"].min() > MAX_PRINTED_MAPS:
+            maps = [""]
         header = ["Scenario", "After", *maps * len(self.strategies)]
         groups = [Cell(self.subject.label(s), span=self._width) for s in self.strategies]
         if self._sizes["tested_on"].max() > MAX_PRINTED_MAPS:
