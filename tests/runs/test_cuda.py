@@ -36,7 +36,7 @@ SETTINGS = {"samples": 2, "replayed": 2, "prune_after": 2, "every": 2, "store_ev
 def test_a_whole_run(name, parts, scenario, tmp_path, monkeypatch, capsys):
     experiment, maze = smoke(override=SETTINGS | parts), compile_scenario(scenario(TINY))
     job = experiment.job("texture", name)
-    hardware, update = choose_hardware("cuda", job.training.precision), Trainer._update
+    hardware, update = choose_hardware("cuda", job.training.precision, 2), Trainer._update
 
     def interrupted(trainer):
         if trainer.learner.updates == trainer.total_updates - 2:
@@ -55,7 +55,7 @@ def test_a_whole_run(name, parts, scenario, tmp_path, monkeypatch, capsys):
 @torch.no_grad()
 def test_the_recorded_trunk_follows_the_weights_and_the_frames():
     network = seeded_network("selu", 0).cuda()
-    trunk, generator = Trunk(network, choose_hardware("cuda", "fp32")), torch.manual_seed(0)
+    trunk, generator = Trunk(network, choose_hardware("cuda", "fp32", 2)), torch.manual_seed(0)
     found, expected = [], []
     for count, moves in [(4, False), (4, False), (3, False), (4, True)]:
         for parameter in network.parameters():

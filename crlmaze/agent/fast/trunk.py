@@ -54,8 +54,10 @@ class Trunk:
         self.network = network
         kind = TiledLayers if hardware.tiled_layers else Layers
         self._layers = kind(network.built_activation is nn.SELU, hardware.dtype)
+        # A GPU's work stays on the calling thread, the only one that a recording listens to.
+        threads = hardware.threads if hardware.device.type == "cpu" else 1
         # OpenMP keeps its number of threads per thread.
-        self._workers = Workers(hardware.threads, prepare=partial(torch.set_num_threads, 1))
+        self._workers = Workers(threads, prepare=partial(torch.set_num_threads, 1))
         self._recording: Recording | None = None
         self._addresses: list[int] = []
 
