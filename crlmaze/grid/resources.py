@@ -54,11 +54,12 @@ def _network_mb(settings: AgentSettings, training: bool) -> float:
     return footprint(settings).weights_mb + footprint(settings).frame_mb * frames
 
 
-def memory_mb(job: Job, training: bool) -> int:
+def memory_mb(job: Job, training: bool, tasks: int) -> int:
     """Enough for fp32, or for CUDA's libraries."""
     settings = job.training
-    stored = job.options["capacity"] * settings.rollout_steps if job.kind == "replay" else 0
-    extra = 2 * FRAME_MB * stored * training
+    rollouts = {"replay": job.options.get("capacity"), "agem": tasks * settings.instances}
+    # A store of frames is copied when it is saved.
+    extra = 2 * FRAME_MB * settings.rollout_steps * (rollouts.get(job.kind) or 0) * training
     return round(1500 + 12 * settings.instances + _network_mb(settings, training) + extra)
 
 

@@ -102,7 +102,7 @@ class Rules:
         return self._views(published_dir())
 
     def memory_mb(self, wildcards: Any, training: bool) -> int:
-        return resources.memory_mb(self.plan.job(wildcards.scenario, wildcards.strategy), training)
+        return self.scheduling.memory_mb(run_of(wildcards), training)
 
     def engines(self, wildcards: Any) -> int:
         return self.plan.job(wildcards.scenario, wildcards.strategy).training.instances

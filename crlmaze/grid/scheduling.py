@@ -54,11 +54,15 @@ class Scheduling:
         cores = self._workflow.resource_settings.cores or 1
         cores = min(cores, self._granted("allotted_cores") or cores)
         job = self._plan.job(run.scenario, run.strategy)
-        needs = {"mem_mb": resources.memory_mb(job, True), "engines": job.training.instances}
+        needs = {"mem_mb": self.memory_mb(run, True), "engines": job.training.instances}
         at_once = min((self._granted(name) or 10**9) // need for name, need in needs.items())
         share = self._plan.steps(run).training / max(1, self._pending_steps)
         wanted = max(round(cores * share), -(-cores // max(1, at_once)))
         return max(1, min(resources.MAX_THREADS, cores, wanted))
+
+    def memory_mb(self, run: Run, training: bool) -> int:
+        tasks = self._plan.game(run.scenario).scenario.trained_maps
+        return resources.memory_mb(self._plan.job(run.scenario, run.strategy), training, tasks)
 
     def cards(self) -> str:
         return json.dumps(self._cards, separators=(",", ":"))

@@ -7,6 +7,7 @@ works out the stamps that it would have given, from the values frozen in format1
 import ast
 import inspect
 import json
+import re
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -25,6 +26,11 @@ from crlmaze.wad.build import Game
 RELEASED_CODE = "released"
 # The default of that format's releases.
 REFRESH_STEPS = 60
+# In those releases these missed the trunk, as did a loss on the weights.
+AUTOGRAD_NAMES = re.compile(
+    r"requires_grad_?|grad|autograd|backward|register_\w*(hook|parametrization)"
+)
+WEIGHT_NAMES = {"weights", "weight", "parameters", "named_parameters"}
 
 
 class Aliases(BaseModel, frozen=True):
@@ -57,7 +63,10 @@ def training_aliases(job: Job, game: Game) -> Aliases | None:
         )
         name, code = facts()["classes"].get(job.kind), [RELEASED_CODE]
     else:
-        name, code = kind.__name__, _code_of_users_class(kind)
+        files = _files_of(kind)
+        if any(trained_otherwise(syntax_tree(f)) for f in files if not f.is_relative_to(PACKAGE)):
+            return None
+        name, code = kind.__name__, _code_of(files)
     settings = [
         digest(game.trained_digests, engine, name, training, options, job.reduced)
         for engine in facts()["engines"]
@@ -107,12 +116,36 @@ def migrate_checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
     return saved
 
 
-def _code_of_users_class(kind: type[Strategy]) -> list[str]:
-    """One hash for each way in which the Pythons that ran those releases parse an import."""
+def trained_otherwise(strategy: ast.AST) -> bool:
+    """Whether a user's file may use torch in a way that those releases silently got wrong.
+
+    When in doubt it says yes, since old and new seeds of such a strategy must not be pooled.
+    """
+    functions = [node for node in ast.walk(strategy) if isinstance(node, ast.FunctionDef)]
+    others = [function for function in functions if function.name != "extra_loss"]
+    names = _attributes(strategy)
+    return (
+        any(map(AUTOGRAD_NAMES.fullmatch, names))
+        or (others != functions and bool(names & WEIGHT_NAMES))
+        # After the optimiser's step, `learner.forward` used the trunk from before it.
+        or any("forward" in _attributes(function) for function in others)
+    )
+
+
+def _attributes(tree: ast.AST) -> set[str]:
+    return {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+
+
+def _files_of(kind: type[Strategy]) -> list[Path]:
     files = []
     for base in (base for base in kind.__mro__ if issubclass(base, Strategy)):
         file = Path(inspect.getfile(base)).resolve()
         files += sorted(file.parent.glob("[!.]*.py")) if file.name == "__init__.py" else [file]
+    return files
+
+
+def _code_of(files: list[Path]) -> list[str]:
+    """One hash for each way in which the Pythons that ran those releases parse an import."""
     return [
         digest(
             python["training"],

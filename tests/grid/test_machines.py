@@ -162,7 +162,7 @@ def test_few_jobs_fit_in_little_memory_and_each_gets_more_threads(working_copy, 
     assert scheduled()[0].threads(run) == 1
     cgroups({"own": "0::/", "memory.max": 6 << 30, "cpu.max": "900000 100000"})
     made, granted = scheduled()
-    assert granted["mem_mb"] // resources.memory_mb(plan_of().job(*run[:2]), True) == 3
+    assert granted["mem_mb"] // made.memory_mb(run, True) == 3
     assert (granted["allotted_cores"], made.threads(run)) == (9, 3)
 
 
@@ -178,11 +178,19 @@ def test_the_gpu_resource_says_how_many_cards_to_share(
     assert [card[0] for card in json.loads(scheduled(**granted)[0].cards())] == expected
 
 
+def test_agem_asks_for_a_rollout_of_each_task(working_copy):
+    job = plan_of().job("texture", "agem")
+    rollout_mb = 400 * 120 * 160 * 3 / 1e6
+    assert (
+        resources.memory_mb(job, True, 100) > resources.memory_mb(job, True, 0) + 200 * rollout_mb
+    )
+
+
 def test_a_larger_network_asks_for_more(working_copy):
     wide = "training: {network: impala, network_settings: {channels: [64, 64, 64]}}"
     paper, larger = (plan_of(given=given).job("texture", "naive") for given in ("", wide))
     # The first convolution's output alone is 60 x 80 x 64 floats for each of 400 frames.
-    assert resources.memory_mb(larger, True) > resources.memory_mb(paper, True) + 490
+    assert resources.memory_mb(larger, True, 3) > resources.memory_mb(paper, True, 3) + 490
     assert resources.runtime_minutes(larger.training, 10**6) > 4 * resources.runtime_minutes(
         paper.training, 10**6
     )

@@ -4,6 +4,7 @@
 large to commit, so runs that have them are made by the release's code from the git history.
 """
 
+import ast
 import io
 import os
 import shutil
@@ -19,6 +20,7 @@ from conftest import contents, edit, make, needs, plan_of, run
 from crlmaze.analysis.data import load_results
 from crlmaze.errors import InputError
 from crlmaze.files import SHIPPED
+from crlmaze.runs import format1
 
 OLD_REFRESH = "evaluation: {refresh_steps: 60}"
 RUNS = Path("results/runs/tiny")
@@ -58,6 +60,28 @@ def test_its_runs_open_and_are_current_under_their_own_refresh():
 def test_a_users_edit_still_counts():
     edit("mine.py", "mul_", "div_")
     assert needs(plan_of("mine.yaml", given=OLD_REFRESH)) == {"tiny/mine/0": "training"}
+
+
+@pytest.mark.parametrize(
+    ("hook", "body", "expected"),
+    [
+        ("extra_loss", "self.learner.weights.square().sum()", True),
+        ("extra_loss", "sum(p.sum() for p in self.learner.network.parameters())", True),
+        ("after_update", "self.learner.network.linear.requires_grad_(False)", True),
+        ("after_update", "self.learner.network.register_forward_hook(print)", True),
+        ("after_update", "self.learner.forward(rollout.frames, rollout)", True),
+        ("extra_loss", "self.learner.forward(rollout.frames, rollout)", False),
+        ("after_update", "self.learner.consolidate(self.learner.weights, 1)", False),
+    ],
+)
+def test_which_strategies_it_trained_otherwise(hook, body, expected):
+    assert format1.trained_otherwise(ast.parse(f"def {hook}(self, rollout): {body}")) == expected
+
+
+def test_such_a_strategys_runs_open_but_are_not_current(monkeypatch):
+    monkeypatch.setattr(format1, "trained_otherwise", lambda _: True)
+    assert needs(plan_of("mine.yaml", given=OLD_REFRESH)) == {"tiny/mine/0": "training"}
+    assert len(load_results("results").runs) == 3
 
 
 def test_the_new_refresh_never_retrains_a_run_unasked():
