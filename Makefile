@@ -21,7 +21,7 @@ quick: setup
 test: setup
 	@# These go first and alone, or each of the later processes would compile the kernels for itself.
 	$(BIN)/pytest --quiet tests/golden
-	$(BIN)/pytest --ignore tests/golden --numprocesses 3 --dist loadgroup
+	$(BIN)/pytest --ignore tests/golden --numprocesses 2 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .
