@@ -127,6 +127,7 @@ strategy_settings:
     rank: 32
     # Behaviour alone has moved this to 0.017, and drift_twin's mildest change moves it to 0.024.
     shape_novelty: 0.02
+    auditions: 12
   # Baselines beyond the paper. Add them to `strategies` to run them. None has been tuned.
   online_ewc:
     strength: 5e6

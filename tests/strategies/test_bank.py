@@ -32,9 +32,10 @@ def bank(**options):
     return Bank(learner, Bank.Settings(**job.options | options))
 
 
-def show(strategy, grey):
+def show(strategy, grey, earned=1):
+    frames = plain(*[grey] * 12)[None]
     strategy.after_update(
-        SimpleNamespace(frames=plain(*[grey] * 12)[None], rewards=torch.ones(1, 12))
+        SimpleNamespace(frames=frames, rewards=torch.ones(1, 12), mean_reward=earned)
     )
 
 
@@ -92,6 +93,24 @@ def test_a_context_keeps_its_average_and_gets_it_back():
     assert bias.unique().tolist() == [1] and strategy.state["context"] == 0
     assert strategy.state["networks"][1]["linear.bias"].unique().tolist() == [50]
     assert strategy.learner.events == ["alarm", "alarm", "recall"]
+
+
+@pytest.mark.parametrize(
+    ("earnings", "players"),
+    [([5], [3]), ([-9, 5], [1, 1]), ([-9, -1, -5], [1, 2, 1]), ([-1, -9, -5], [1, 2, 3])],
+)
+def test_a_new_context_starts_from_the_first_network_to_earn_or_else_the_best(earnings, players):
+    strategy = bank(auditions=2)
+    bias = strategy.learner.network.linear.bias.detach()
+    for number in (1, 2, 3):
+        bias.fill_(number)
+        show(strategy, 40 * number)
+    for earned, player in zip(earnings, players, strict=True):
+        show(strategy, 255, earned)
+        assert bias.unique().tolist() == [player]
+    show(strategy, 255, -99)
+    started_from = strategy.state["candidate"]["linear.bias"]
+    assert bias.unique().tolist() == started_from.unique().tolist() == players[-1:]
 
 
 def test_a_stored_network_has_its_own_statistics():

@@ -16,7 +16,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from crlmaze.agent.rollout import Rollout
-from crlmaze.inputs import BadKey, Count, Fraction, Model
+from crlmaze.inputs import BadKey, Count, Fraction, Integer, Model
 from crlmaze.strategies.bank.packing import pack, unpack
 from crlmaze.strategies.bank.shapes import novelty as shape_novelty
 from crlmaze.strategies.bank.shapes import signature as shape_signature
@@ -26,6 +26,8 @@ from crlmaze.strategies.switching import Chooser, Switching
 
 # The large layer's number of rows.
 FULL_RANK = 128
+# Among stored networks' numbers, the learner's own.
+OWN = -1
 # Neighbouring steps look alike, so only every so many are looked at.
 COLOUR_STRIDE, STATISTICS_STRIDE = 5, 10
 
@@ -42,6 +44,7 @@ class Bank(Switching):
         rank: Annotated[Count, Field(le=FULL_RANK)] = FULL_RANK
         # No share is above 1, so that value leaves shapes out.
         shape_novelty: Annotated[Fraction, Field(gt=0)] = 1
+        auditions: Annotated[Integer, Field(ge=0)] = 0
 
         @model_validator(mode="after")
         def _fits_in_four_networks(self) -> Self:
@@ -70,6 +73,8 @@ class Bank(Switching):
             seen["shapes"] = shape_signature(rollout.frames[::COLOUR_STRIDE], rollout.rewards)
         if not state or self._excess(seen, known := state["cues"][state["context"]]) > 1:
             self._change_context(seen)
+            if "audition" in state:
+                self._audition(rollout)
             return
         if "shapes" in seen:
             # These go on growing, since they follow the agent's habits more than colours do.
@@ -77,6 +82,9 @@ class Bank(Switching):
         # A signature that grew for ever would follow a slow change, and so never notice it.
         if known["rollouts"] < settings.signature_updates:
             state["cues"][state["context"]] = pooled(known, seen)
+        if "audition" in state:
+            self._audition(rollout)
+            return
 
         state["average"].lerp_(self.learner.weights, 1 - settings.averaging)
         candidate = state["candidate"]
@@ -99,6 +107,7 @@ class Bank(Switching):
         networks, cues = state.setdefault("networks", []), state.setdefault("cues", [])
         if cues:
             learner.note("alarm")
+        state.pop("audition", None)
         excesses = [self._excess(seen, known) for known in cues]
         context = min(range(len(cues)), key=excesses.__getitem__, default=0)
         if recalled := bool(cues) and excesses[context] <= 1:
@@ -110,7 +119,30 @@ class Bank(Switching):
             context = len(cues) if len(cues) < self.settings.contexts else context
             cues[context : context + 1] = [seen]
             networks[context : context + 1] = [self._packed_average()]
+            # The learner's own network stands for the context that has just ended.
+            others = [k for k in range(len(cues)) if k not in (context, state.get("context"))]
+            if others := sorted(others, key=excesses.__getitem__)[: self.settings.auditions]:
+                state["audition"] = {"players": [OWN, *others], "earned": []}
         state.update(context=context, candidate=self._packed_average(), measured=0)
+
+    def _audition(self, rollout: Rollout) -> None:
+        """Let networks play a rollout each until one earns something, and go on from the best."""
+        state, learner = self.state, self.learner
+        players, earned = state["audition"]["players"], state["audition"]["earned"]
+        earned.append(float(rollout.mean_reward))
+        is_over = earned[-1] > 0 or len(earned) == len(players)
+        player = players[earned.index(max(earned)) if is_over else len(earned)]
+        if player == OWN:
+            # The average has stood still since the change.
+            learner.weights = state["average"]
+        else:
+            learner.network.load_state_dict(self.unpack(state["networks"][player]))
+        if len(earned) > 1:
+            learner.note("audition")
+        if is_over:
+            del state["audition"]
+            state["average"] = learner.weights.clone()
+            state["candidate"] = self._packed_average()
 
     def _packed_average(self) -> dict[str, Tensor]:
         network = self.learner.network
