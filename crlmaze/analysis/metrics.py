@@ -51,12 +51,12 @@ def matrix_metrics(
     distinct = visits([tuple(column) for column in returns.T] if maps is None else maps)
     values = {
         "A": _lower_triangle(returns) if len(rows) > 1 else returns[0],  # equation 3
-        "final": [last[first] for first, *_ in distinct],
+        "final": [last[latest] for *_, latest in distinct],
         "unseen": last[trained:],
     }
     if len(rows) > 1:
         left = [(places[0], places[-1]) for places in distinct if places[-1] < trained - 1]
-        values["backward_transfer"] = [last[j] - returns[latest, j] for j, latest in left]
+        values["backward_transfer"] = [last[j] - returns[j, j] for _, j in left]
         if is_whole:
             values["forgetting"] = [returns[j:-1, j].max() - last[j] for j, _ in left]
             values["forward_transfer"] = [each for j, *_ in distinct for each in returns[:j, j]]

@@ -97,14 +97,14 @@ def test_testing_grows_with_the_number_of_tasks(plan):
     assert long.steps(long.runs[0]).evaluation == (1 + 2 * 98 + 100) * 2 * 250
 
 
-def sampled(returns, seed):
+def sampled(returns, seed, maps=None):
     count = len(returns)
     cells = [
         (row, map, returns[row - 1, map - 1])
         for row in range(1, count + 1)
         for map in maps_tested("sampled", row, count, count, seed)
     ]
-    return matrix_metrics(pd.DataFrame(cells, columns=MATRIX_COLUMNS), range(count))
+    return matrix_metrics(pd.DataFrame(cells, columns=MATRIX_COLUMNS), maps or range(count))
 
 
 def test_metrics_of_a_sampled_matrix_by_hand():
@@ -115,6 +115,14 @@ def test_metrics_of_a_sampled_matrix_by_hand():
     assert np.mean([each["A"] for each in found]) == pytest.approx(12.6, abs=0.1)
     assert (found[0]["final"], found[0]["backward_transfer"]) == (13, -16)
     assert math.isnan(found[0]["forgetting"]) and math.isnan(found[0]["forward_transfer"])
+
+
+def test_a_repeated_map_counts_by_its_latest_visit_whatever_the_sample():
+    # The columns of "a" differ, as they do for a strategy that is told the task.
+    returns = np.array([[10, 0, 0, 0], [2, 20, 0, 0], [3, 9, 30, 0], [1, 4, 7, 40.0]])
+    for seed in range(10):
+        found = sampled(returns, seed, "abac")
+        assert (found["final"], found["backward_transfer"]) == (17, -19.5)
 
 
 def test_outside_agents_get_the_same_lengths_and_cells(plan):
