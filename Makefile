@@ -37,6 +37,7 @@ publish: setup
 	$(BIN)/crlmaze publish --set strategies=bank
 	$(PUBLISH_STUDY) config/studies/same_start.yaml --set strategies=sup_same_start
 	$(PUBLISH_STUDY) config/studies/first_term.yaml --set strategies=static_first_term
+	$(PUBLISH_STUDY) config/studies/drift_twin.yaml
 	$(BIN)/snakemake published
 	cp results/published-report/tables/reproduction.md results/published-report/figures/figure4.png docs/
 
