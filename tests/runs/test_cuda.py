@@ -53,7 +53,7 @@ def test_a_whole_run(name, parts, scenario, tmp_path, monkeypatch, capsys):
 
 
 @torch.no_grad()
-def test_the_recorded_trunk_follows_the_weights_and_the_frames():
+def test_the_trunk_follows_the_weights_and_the_frames():
     network = seeded_network("selu", 0).cuda()
     trunk, generator = Trunk(network, choose_hardware("cuda", "fp32", 2)), torch.manual_seed(0)
     found, expected = [], []

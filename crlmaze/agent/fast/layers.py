@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -19,6 +20,11 @@ class Chunk:
     frames: Tensor
     outputs: list[Tensor]
     flat: Tensor
+
+    @classmethod
+    def joined(cls, chunks: list[Self]) -> Self:
+        outputs = [torch.cat(each) for each in zip(*(c.outputs for c in chunks), strict=True)]
+        return cls(torch.cat([chunk.frames for chunk in chunks]), outputs, flatten(outputs[-1]))
 
 
 class Layers:

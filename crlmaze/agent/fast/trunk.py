@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from crlmaze.agent.fast.layers import Chunk, Layers
-from crlmaze.agent.fast.recording import Recording
 from crlmaze.agent.fast.tiled_layers import TiledLayers
 from crlmaze.agent.hardware import Hardware
 from crlmaze.agent.network import CHANNELS, FEATURES, STRIDES, Network
@@ -43,9 +42,8 @@ def can_stand_in(network: Network) -> bool:
 class Pass(NamedTuple):
     """One step's frames through the trunk."""
 
-    frames: Tensor
     features: Tensor
-    # The activations, which the backward pass needs. A GPU keeps none, and computes them again.
+    # The activations, which the backward pass needs.
     chunks: list[Chunk]
 
 
@@ -54,29 +52,21 @@ class Trunk:
         self.network = network
         kind = TiledLayers if hardware.tiled_layers else Layers
         self._layers = kind(network.built_activation is nn.SELU, hardware.dtype)
-        # A GPU's work stays on the calling thread, the only one that a recording listens to.
-        threads = hardware.threads if hardware.device.type == "cpu" else 1
         # OpenMP keeps its number of threads per thread.
-        self._workers = Workers(threads, prepare=partial(torch.set_num_threads, 1))
-        self._recording: Recording | None = None
-        self._addresses: list[int] = []
+        self._workers = Workers(hardware.threads, prepare=partial(torch.set_num_threads, 1))
 
     def reload(self) -> None:
         """Take up the network's present weights."""
-        parameters = [parameter.detach() for parameter in self._parameters()]
-        *convolutions, linear, _bias = parameters
+        *convolutions, linear, _bias = (parameter.detach() for parameter in self._parameters())
         self._layers.load(convolutions[::2], convolutions[1::2], linear)
-        if (addresses := [parameter.data_ptr() for parameter in parameters]) != self._addresses:
-            self._recording, self._addresses = None, addresses
 
     def run(self, frames: Tensor) -> Pass:
-        frames = frames.contiguous().to(self.network.linear.bias.device, non_blocking=True)
-        keep = torch.is_grad_enabled()
-        if frames.is_cpu:
-            features, chunks = self._compute(frames, keep)
-        else:
-            features, chunks = self._features_on_gpu(frames), []
-        return Pass(frames if keep else frames.new_empty(0), features, chunks if keep else [])
+        layers, bias, keep = self._layers, self.network.linear.bias, torch.is_grad_enabled()
+        frames = frames.contiguous().to(bias.device, non_blocking=True)
+        parts = layers.split(frames, keep, self._workers.threads)
+        chunks = self._workers.map(partial(layers.convolve, keep=keep), parts)
+        features = layers.project(_flat(chunks), self._workers) + bias.detach()
+        return Pass(features, chunks if keep else [])
 
     def features(self, passes: Sequence[Pass]) -> Tensor:
         """Those of all the passes, stacked and joined to autograd's graph."""
@@ -89,7 +79,7 @@ class Trunk:
         layers, chunks = self._layers, [chunk for step in used for chunk in passes[step].chunks]
         if not gradient.is_cpu:
             # A GPU is held up by the number of calls, not by their size.
-            chunks = [layers.convolve(torch.cat([passes[step].frames for step in used]), keep=True)]
+            chunks = [Chunk.joined(chunks)]
         at_features = gradient[used].flatten(end_dim=1).to(layers.dtype)
         products = [(at_features.T, _flat(chunks)), (at_features, layers.linear)]
         at_linear, at_flat = self._workers.map(lambda pair: torch.mm(*pair), products)
@@ -99,27 +89,6 @@ class Trunk:
             torch.stack(each).sum(0, dtype=torch.float32) for each in zip(*by_chunk, strict=True)
         ]
         return [*sums, at_linear.float(), gradient.sum((0, 1))]
-
-    def _compute(self, frames: Tensor, keep: bool) -> tuple[Tensor, list[Chunk]]:
-        layers, bias = self._layers, self.network.linear.bias.detach()
-        parts = layers.split(frames, keep, self._workers.threads)
-        chunks = self._workers.map(partial(layers.convolve, keep=keep), parts)
-        return layers.project(_flat(chunks), self._workers) + bias, chunks
-
-    def _features_on_gpu(self, frames: Tensor) -> Tensor:
-        """Only the first size of batch is recorded, which is the one that acting uses."""
-
-        def from_the_parameters(given: Tensor) -> Tensor:
-            self.reload()
-            return self._compute(given, keep=False)[0]
-
-        if self._recording is None:
-            self._recording = Recording(from_the_parameters, frames)
-            # The layers would otherwise be left with the recording's copies of the weights.
-            self.reload()
-        if frames.shape == self._recording.input.shape:
-            return self._recording(frames)
-        return self._compute(frames, keep=False)[0]
 
     def _parameters(self) -> list[Tensor]:
         layers: list[Any] = [*self.network.convolutions, self.network.linear]
@@ -140,7 +109,7 @@ class _Differentiable(torch.autograd.Function):
         if not torch.is_grad_enabled():
             return None, None, *ctx.trunk.gradients(ctx.passes, gradient)
         # The caller wants to differentiate this gradient in turn, which only torch's layers allow.
-        frames = torch.cat([each.frames for each in ctx.passes])
+        frames = torch.cat([chunk.frames for each in ctx.passes for chunk in each.chunks])
         features = network.linear(network.convolve(frames)).view_as(gradient)
         wanted = [parameter for parameter in parameters if parameter.requires_grad]
         found = iter(torch.autograd.grad(features, wanted, gradient, create_graph=True))
