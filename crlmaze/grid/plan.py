@@ -145,10 +145,8 @@ class Plan:
         used = protocol(self.job(run.scenario, run.strategy), self.game(run.scenario), given)
         for stored in (s for t in place.trainings(training, run.seed) for s in t.evaluations()):
             tested = stored.evaluation
-            if (given.matrix, used.matrix) == (
-                "auto",
-                "sampled",
-            ) and "matrix" not in tested.settings:
+            was_whole = "matrix" not in tested.settings
+            if was_whole and given.matrix == "auto" and used.matrix == "sampled":
                 raise InputError(
                     f"{stored.folder} has its whole matrix, and its weights are gone. Set "
                     "evaluation.matrix to whole to keep using it, or to sampled to train it again"
