@@ -38,6 +38,15 @@ class Journal:
     seconds: dict[str, float] = field(default_factory=dict)
     # By device, since a run may resume on another machine.
     precisions: dict[str, str] = field(default_factory=dict)
+    # One entry for each attempt, since a run may also resume after an upgrade.
+    versions: list[dict[str, str]] = field(default_factory=list)
+
+    def all_versions(self) -> dict[str, str]:
+        names = dict.fromkeys(name for attempt in self.versions for name in attempt)
+        return {
+            name: ", ".join(dict.fromkeys(each.get(name, "unknown") for each in self.versions))
+            for name in names
+        }
 
 
 def train(
@@ -72,7 +81,7 @@ def train(
             stamp=identity.stamp,
             format1=identity.aliases,
             agent_code=agent_code(job.training),
-            versions=versions(),
+            versions=journal.all_versions(),
             device=", ".join(journal.precisions),
             precision=", ".join(dict.fromkeys(journal.precisions.values())),
             maps=map_identities(game.scenario)[: game.scenario.trained_maps],
@@ -128,6 +137,10 @@ def _train(
         saved = {"journal": {}}
     journal = Journal(**saved["journal"])
     journal.precisions[hardware.description] = hardware.precision
+    if journal.log and not journal.versions:
+        # Earlier releases' checkpoints do not say what made them.
+        journal.versions.append({})
+    journal.versions.append(versions())
     watch = Stopwatch(journal.seconds)
 
     with Batch(game, settings.instances, settings.resolution, hardware.threads) as batch:

@@ -21,6 +21,7 @@ from crlmaze.analysis.data import load_results
 from crlmaze.errors import InputError
 from crlmaze.files import SHIPPED
 from crlmaze.runs import format1
+from crlmaze.runs.records import RunRecord
 
 OLD_REFRESH = "evaluation: {refresh_steps: 60}"
 RUNS = Path("results/runs/tiny")
@@ -134,6 +135,7 @@ def test_its_weights_and_checkpoints(tmp_path, cli, capsys):
     assert "Resuming after update 5" in capsys.readouterr().out
     resumed, whole = (pd.read_csv(f"{folder}/log.csv") for folder in (RUNS / "mine/seed0", "whole"))
     pd.testing.assert_frame_equal(resumed, whole, rtol=0.03, atol=2e-3)
+    assert RunRecord.read(RUNS / "mine/seed0").versions["torch"].startswith("unknown, ")
 
     shutil.rmtree(RUNS)
     shutil.move("whole", RUNS / "mine/seed0")
