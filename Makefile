@@ -19,9 +19,7 @@ quick: setup
 	$(BIN)/snakemake --cores all --configfile config/quick.yaml --quiet rules host
 
 test: setup
-	@# These go first and alone, or each of the later processes would compile the kernels for itself.
-	$(BIN)/pytest --quiet tests/golden
-	$(BIN)/pytest --ignore tests/golden --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .
