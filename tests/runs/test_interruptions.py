@@ -71,7 +71,7 @@ def test_one_run_through_every_kind_of_interruption(working_copy, tmp_path, priv
 
 
 def test_two_snakemakes_do_not_make_one_run(working_copy):
-    Path("mine.yaml").write_text(SETTINGS)
+    Path("mine.yaml").write_text("override: {updates: 14}")
     first = subprocess.Popen(COMMAND, stderr=subprocess.DEVNULL, start_new_session=True)
     wait_for(LOG.exists)
     os.killpg(first.pid, signal.SIGSTOP)
