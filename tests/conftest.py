@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 from crlmaze.agent.building import build_network
 from crlmaze.cli import main
 from crlmaze.config import Experiment, parts
+from crlmaze.envs.batch import Batch
 from crlmaze.files import SHIPPED
 from crlmaze.grid.jobs import SCENARIO_FILE, Machine, PlannedRun
 from crlmaze.grid.plan import Need, Plan
@@ -27,6 +29,7 @@ from crlmaze.wad.description import load_scenario
 SMOKE = SHIPPED / "config/smoke.yaml"
 CRLMAZE = [sys.executable, "-m", "crlmaze"]
 SNAKEMAKE = [sys.executable, "-m", "snakemake"]
+KEPT_BATCHES = 6
 # Short episodes, so that a tiny run crosses their ends.
 TINY = """
 episode_tics: 40
@@ -86,6 +89,29 @@ def compile_each_scenario_once():
         for module in ("plan", "jobs"):
             patch.setattr(f"crlmaze.grid.{module}.compile_scenario", compiled)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def runs_share_their_engines():
+    """Starting an engine takes longer than a tiny run. Runs in other processes start their own."""
+    batches = {}
+
+    def borrowed(game, *settings):
+        key = (game.sha256, SCENARIO_FILE.dump_json(game.scenario), *settings)
+        batches[key] = batches.pop(key, None) or Batch(game, *settings)
+        if len(batches) > KEPT_BATCHES:
+            batches.pop(next(iter(batches))).close()
+        return nullcontext(batches[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("train", "evaluate"):
+            patch.setattr(f"crlmaze.runs.{module}.Batch", borrowed)
+        yield
+
+
+def with_path(folder):
+    """An environment whose Python looks in `folder` first."""
+    return os.environ | {"PYTHONPATH": f"{folder}{os.pathsep}{os.environ['PYTHONPATH']}"}
 
 
 def smoke(**values):

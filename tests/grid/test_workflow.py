@@ -9,7 +9,18 @@ from pathlib import Path
 
 import imageio.v3 as imageio
 import pytest
-from conftest import CRLMAZE, SNAKEMAKE, TINY, engines_in, make_working_copy, plan_of, planned, run
+from conftest import (
+    CRLMAZE,
+    SNAKEMAKE,
+    TINY,
+    contents,
+    engines_in,
+    make_working_copy,
+    plan_of,
+    planned,
+    run,
+    with_path,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from crlmaze.analysis.data import load_results
@@ -215,14 +226,17 @@ def test_installed_outside_the_checkout(tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
     run([*pip, "install", *offline, "--target", tmp_path / "site", SHIPPED])
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+    options = {"cwd": tmp_path, "env": with_path(tmp_path / "site")}
     assert "site/crlmaze/shipped" in run(
         [sys.executable, "-c", "import crlmaze.files as f; print(f.SHIPPED)"], **options
     )
+    sources = {path for path in contents(SHIPPED / "crlmaze") if "__pycache__" not in path.parts}
+    assert sources <= contents(tmp_path / "site/crlmaze").keys()
     run([*CRLMAZE, "init"], **options)
     (tmp_path / "maps/tiny.yaml").write_text(TINY)
-    target = "results/smoke/runs/tiny/bank/seed0/matrix.csv"
-    run([*SNAKEMAKE, target, *SMOKE], **options)
+    # Not the paper's network, whose kernels would be compiled again for this copy.
+    target, network = "results/smoke/runs/tiny/sup/seed0/matrix.csv", "override={network: impala}"
+    run([*SNAKEMAKE, target, *SMOKE, "--config", network], **options)
     assert len((tmp_path / target).read_text().splitlines()) == 5
 
 

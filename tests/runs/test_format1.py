@@ -6,7 +6,6 @@ large to commit, so runs that have them are made by the release's code from the 
 
 import ast
 import io
-import os
 import shutil
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conftest import contents, edit, make, needs, plan_of, run
+from conftest import contents, edit, make, needs, plan_of, run, with_path
 
 from crlmaze.analysis.data import load_results
 from crlmaze.errors import InputError
@@ -114,7 +113,7 @@ def test_its_weights_and_checkpoints(tmp_path, cli, capsys):
     edit("mine.yaml", "updates: 4", "updates: 4, exploration: 1, precision: fp32")
     run(
         [sys.executable, "-c", RELEASED_SCRIPT],
-        env=os.environ | {"PYTHONPATH": str(tmp_path / "old")},
+        env=with_path(tmp_path / "old"),
     )
     before, old = (
         contents("whole"),

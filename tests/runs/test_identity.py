@@ -1,12 +1,11 @@
 """What makes a run another run, and what does not."""
 
-import os
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from conftest import CRLMAZE, TINY, edit, forget_code, plan_of, run
+from conftest import CRLMAZE, TINY, edit, forget_code, plan_of, run, with_path
 from pydantic import create_model
 
 from crlmaze.config.settings import Training
@@ -148,7 +147,7 @@ def test_our_refactoring_unmatches_no_published_run_and_a_users_edit_does(tmp_pa
     for name in ("config", "maps"):
         shutil.copytree(name, package / "shipped" / name)
     shutil.copytree(SHIPPED / "results/published/texture/bank", "results/runs/texture/bank")
-    options = {"env": os.environ | {"PYTHONPATH": str(package.parent)}}
+    options = {"env": with_path(package.parent)}
     status = [*CRLMAZE, "status", "--set", "strategies=bank"]
 
     edit(package / "wad/build.py", "# Hold each action", "# Keep each action")
