@@ -15,7 +15,13 @@ from crlmaze.files import digest, exclusive, write_atomic
 from crlmaze.runs import records
 from crlmaze.runs.cells import played_cells
 from crlmaze.runs.checkpoints import Snapshot
-from crlmaze.runs.identity import evaluation_identity, map_identities, protocol, versions
+from crlmaze.runs.identity import (
+    evaluation_identity,
+    joined_versions,
+    map_identities,
+    protocol,
+    versions,
+)
 from crlmaze.runs.policies import policies_by_map
 from crlmaze.runs.progress import Progress, Stopwatch, evaluation_steps
 from crlmaze.runs.records import EvaluationRecord, Identity, RunRecord, Stored
@@ -40,13 +46,16 @@ class _Cells:
         self.path, self._key = path, key
         self.returns: dict[str, list[float]] = {}
         self.seconds: dict[str, float] = {}
+        attempts: list[dict[str, str]] = []
         with suppress(FileNotFoundError, ValueError, TypeError):
             seal, content = json.loads(path.read_bytes())
             if seal == digest(key, content):
-                self.returns, self.seconds = content
+                self.returns, self.seconds, *noted = content
+                attempts = noted or [{}]
+        self.versions = [*attempts, versions()]
 
     def save(self) -> None:
-        content = [self.returns, self.seconds]
+        content = [self.returns, self.seconds, *self.versions]
         write_atomic(self.path, json.dumps([digest(self._key, content), content]))
 
 
@@ -109,7 +118,7 @@ def _test(
         settings=used.model_dump(exclude_defaults=True),
         stamp=identity.stamp,
         format1=identity.aliases,
-        versions=versions(),
+        versions=joined_versions(cells.versions),
         device=hardware.description,
         precision=hardware.precision,
         steps=steps,

@@ -144,6 +144,15 @@ def versions() -> dict[str, str]:
     return found
 
 
+def joined_versions(attempts: list[dict[str, str]]) -> dict[str, str]:
+    """Of work that was resumed. An empty attempt is one that did not note its versions."""
+    names = dict.fromkeys(name for attempt in attempts for name in attempt)
+    return {
+        name: ", ".join(dict.fromkeys(attempt.get(name, "unknown") for attempt in attempts))
+        for name in names
+    }
+
+
 def release() -> dict[str, Any]:
     """What released.json holds when the package and its settings are as they were released."""
     files = sorted(path for path in PACKAGE.rglob("*.py") if _counts(path, testing=True))

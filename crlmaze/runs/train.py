@@ -16,6 +16,7 @@ from crlmaze.runs.checkpoints import Checkpoint, Snapshot
 from crlmaze.runs.identity import (
     agent_code,
     artwork_sha256,
+    joined_versions,
     map_identities,
     training_identity,
     versions,
@@ -40,13 +41,6 @@ class Journal:
     precisions: dict[str, str] = field(default_factory=dict)
     # One entry for each attempt, since a run may also resume after an upgrade.
     versions: list[dict[str, str]] = field(default_factory=list)
-
-    def all_versions(self) -> dict[str, str]:
-        names = dict.fromkeys(name for attempt in self.versions for name in attempt)
-        return {
-            name: ", ".join(dict.fromkeys(each.get(name, "unknown") for each in self.versions))
-            for name in names
-        }
 
 
 def train(
@@ -81,7 +75,7 @@ def train(
             stamp=identity.stamp,
             format1=identity.aliases,
             agent_code=agent_code(job.training),
-            versions=journal.all_versions(),
+            versions=joined_versions(journal.versions),
             device=", ".join(journal.precisions),
             precision=", ".join(dict.fromkeys(journal.precisions.values())),
             maps=map_identities(game.scenario)[: game.scenario.trained_maps],

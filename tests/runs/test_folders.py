@@ -13,7 +13,7 @@ from conftest import contents, edit, forget_code, plan_of
 from crlmaze.errors import DamagedRunError, InputError
 from crlmaze.files import exclusive
 from crlmaze.runs.checkpoints import Checkpoint, load_weights
-from crlmaze.runs.records import RunRecord
+from crlmaze.runs.records import EvaluationRecord, RunRecord
 from crlmaze.scoring import Scorer
 
 OPTIONS = ["--config", "config/smoke.yaml", "--set", "training={network: 'small.py:Small'}"]
@@ -48,18 +48,29 @@ def test_training_refuses_to_overwrite_a_users_file(cli, name):
     assert contents("run") == {Path(name): b"mine"}
 
 
-def test_a_run_that_resumes_after_an_upgrade_records_both_versions(cli, monkeypatch):
+@pytest.mark.parametrize(
+    ("command", "last_step", "record"),
+    [
+        ([*TRAIN, "--set", "checkpoint_seconds=0"], "train._write_log", RunRecord),
+        (["evaluate", "run", *OPTIONS], "evaluate.new_evaluation_folder", EvaluationRecord),
+    ],
+)
+def test_work_that_resumes_after_an_upgrade_records_both_versions(
+    cli, monkeypatch, command, last_step, record
+):
     def disk_is_full(*_):
         raise OSError("full")
 
-    command = [*TRAIN, "--set", "checkpoint_seconds=0"]
-    monkeypatch.setattr("crlmaze.runs.train.versions", lambda: {"torch": "2", "commit": "old"})
+    if record is EvaluationRecord:
+        cli(*TRAIN)
+    versions = f"crlmaze.runs.{command[0]}.versions"
+    monkeypatch.setattr(versions, lambda: {"torch": "2", "commit": "old"})
     with monkeypatch.context() as patch:
-        patch.setattr("crlmaze.runs.train._write_log", disk_is_full)
+        patch.setattr(f"crlmaze.runs.{last_step}", disk_is_full)
         cli(*command, ok=False)
-    monkeypatch.setattr("crlmaze.runs.train.versions", lambda: {"torch": "2", "commit": "new"})
+    monkeypatch.setattr(versions, lambda: {"torch": "2", "commit": "new"})
     cli(*command)
-    assert RunRecord.read(Path("run")).versions == {"torch": "2", "commit": "old, new"}
+    assert record.read(Path("run")).versions == {"torch": "2", "commit": "old, new"}
 
 
 def test_training_leaves_scores_alone(cli):
