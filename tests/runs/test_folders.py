@@ -1,7 +1,9 @@
 """`crlmaze train` and `evaluate` in folders that hold things already."""
 
+import csv
 import errno
 import fcntl
+import json
 import os
 import threading
 from pathlib import Path
@@ -11,7 +13,7 @@ import torch
 from conftest import contents, edit, forget_code, plan_of
 
 from crlmaze.errors import DamagedRunError, InputError
-from crlmaze.files import exclusive
+from crlmaze.files import digest, exclusive
 from crlmaze.runs.checkpoints import Checkpoint, load_weights
 from crlmaze.runs.records import EvaluationRecord, RunRecord
 from crlmaze.scoring import Scorer
@@ -71,6 +73,23 @@ def test_work_that_resumes_after_an_upgrade_records_both_versions(
     monkeypatch.setattr(versions, lambda: {"torch": "2", "commit": "new"})
     cli(*command)
     assert record.read(Path("run")).versions == {"torch": "2", "commit": "old, new"}
+
+
+def test_an_evaluation_that_noted_no_versions_resumes_with_its_returns(cli, monkeypatch):
+    def save_without_versions_and_stop(cells):
+        content = [{name: [7.0] * len(cell) for name, cell in cells.returns.items()}, cells.seconds]
+        cells.path.write_text(json.dumps([digest(cells._key, content), content]))
+        raise OSError("full")
+
+    cli(*TRAIN)
+    monkeypatch.setattr("crlmaze.runs.evaluate.versions", lambda: {"commit": "new"})
+    with monkeypatch.context() as patch:
+        patch.setattr("crlmaze.runs.evaluate._Cells.save", save_without_versions_and_stop)
+        cli("evaluate", "run", *OPTIONS, ok=False)
+    cli("evaluate", "run", *OPTIONS)
+    assert EvaluationRecord.read(Path("run")).versions == {"commit": "unknown, new"}
+    first_cell = next(csv.DictReader(Path("run/matrix.csv").read_text().splitlines()))
+    assert float(first_cell["mean_return"]) == 7
 
 
 def test_training_leaves_scores_alone(cli):
